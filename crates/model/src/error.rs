@@ -75,3 +75,21 @@ impl fmt::Display for Error {
 }
 
 impl std::error::Error for Error {}
+
+/// A mistake in the project file, with the keys that lead to it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Problem {
+    pub path: Vec<String>,
+    pub error: Error,
+}
+
+impl Problem {
+    pub fn new(path: &[&str], error: Error) -> Self {
+        Self { path: path.iter().map(|&key| key.to_owned()).collect(), error }
+    }
+
+    pub fn under(mut self, path: &[&str]) -> Self {
+        self.path.splice(0..0, path.iter().map(|&key| key.to_owned()));
+        self
+    }
+}

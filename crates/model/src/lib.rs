@@ -1,14 +1,25 @@
 //! Values, batches, schemas, diagnostics and the traits that backends fill in. No I/O.
 
 mod batch;
+pub mod compare;
 mod error;
 mod file;
+mod map;
 pub mod names;
 mod schema;
+mod set;
 mod source;
+mod store;
+mod target;
+mod watch;
 
 pub use batch::{Batch, Cell};
-pub use error::{Error, ErrorKind, Result};
+pub use error::{Error, ErrorKind, Problem, Result};
 pub use file::{FileFormat, FileSource};
-pub use schema::{Choice, Column, Kind, Reference, Table};
+pub use map::{Absent, FieldConfig, Limit, MapConfig, Missing, Only};
+pub use schema::*;
+pub use set::{Counts, ImportSet, MapReport, Origin, SetNumber, State};
 pub use source::{Fault, Layout, Part, Reading, Rows, Sink, Source};
+pub use store::{Chunk, ChunkKind, Scope, Store};
+pub use target::{Among, Applied, Attempt, Change, Found, Probe, Referrer, Refusal, Search, Target, Write};
+pub use watch::{Phase, Watch};

@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::{Error, Result};
+
 /// A column's type. Every value travels as text, in the one canonical form given here.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -87,6 +89,9 @@ pub struct Column {
     /// The database computes it; nobody can write it.
     #[serde(skip)]
     pub generated: bool,
+    /// The database sets it to the time of a write, so a change in it is nobody's edit.
+    #[serde(skip)]
+    pub stamped: bool,
     /// The type as the database spells it.
     #[serde(skip)]
     pub native: String,
@@ -111,8 +116,83 @@ pub struct Reference {
     pub column: String,
 }
 
+pub const SYS_ID: &str = "sys_id";
+pub const SYS_CREATED_ON: &str = "sys_created_on";
+pub const SYS_UPDATED_ON: &str = "sys_updated_on";
+pub const SYS_CREATED_BY: &str = "sys_created_by";
+pub const SYS_UPDATED_BY: &str = "sys_updated_by";
+pub const SYS_MOD_COUNT: &str = "sys_mod_count";
+/// The columns that Rowlift keeps up in its own tables, and that no map may write.
+pub const STAMPS: [&str; 5] = [SYS_CREATED_ON, SYS_UPDATED_ON, SYS_CREATED_BY, SYS_UPDATED_BY, SYS_MOD_COUNT];
+/// The table of the choices that imports have added.
+pub const SYS_CHOICE: &str = "sys_choice";
+
+/// A table of Rowlift's own, as a project or an import declares it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Declaration {
+    pub name: String,
+    pub display: Option<String>,
+    pub columns: Vec<Column>,
+}
+
+impl Declaration {
+    pub fn choices() -> Self {
+        let columns = ["name", "element", "value", "label"].map(|name| Column::new(name, Kind::Text)).into();
+        Self { name: SYS_CHOICE.into(), display: Some("label".into()), columns }
+    }
+
+    /// The table with its system columns.
+    pub fn table(&self) -> Table {
+        let stamps =
+            STAMPS.into_iter().zip([Kind::DateTime, Kind::DateTime, Kind::Text, Kind::Text, Kind::Integer]);
+        let columns = std::iter::once(Column::new(SYS_ID, Kind::Reference))
+            .chain(self.columns.iter().cloned())
+            .chain(stamps.map(|(name, kind)| Column::new(name, kind)))
+            .collect();
+        let named =
+            self.columns.iter().find(|column| column.name == "name").map(|column| column.name.clone());
+        let display = self.display.clone().or(named);
+        Table { name: self.name.clone(), columns, identity: vec![0], display, own: true, records: 0 }
+    }
+}
+
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Table {
     pub name: String,
     pub columns: Vec<Column>,
+    /// The columns that tell one record from another; none if the table has no such key.
+    pub identity: Vec<usize>,
+    /// The column by which a plain reference to this table is looked up.
+    pub display: Option<String>,
+    /// Whether it is Rowlift's, with system columns, and stores exactly what it is given.
+    pub own: bool,
+    /// About how many records it has; this only chooses between ways to the same result.
+    pub records: u64,
+}
+
+impl Table {
+    pub fn position(&self, name: &str) -> Option<usize> {
+        let exact = self.columns.iter().position(|column| column.name == name);
+        exact.or_else(|| self.columns.iter().position(|column| column.name.eq_ignore_ascii_case(name)))
+    }
+
+    pub fn column(&self, name: &str) -> Result<usize> {
+        self.position(name).ok_or_else(|| {
+            let writable = self.columns.iter().filter(|column| !self.is_stamp(column));
+            Error::usage(format!("`{}` has no column `{name}`", self.name))
+                .suggest(name, writable.map(|column| column.name.as_str()))
+        })
+    }
+
+    pub fn is_stamp(&self, column: &Column) -> bool {
+        self.own && STAMPS.contains(&column.name.as_str())
+    }
+
+    pub fn every_column(&self) -> Vec<usize> {
+        (0..self.columns.len()).collect()
+    }
+
+    pub fn names(&self, columns: &[usize]) -> Vec<String> {
+        columns.iter().map(|&column| self.columns[column].name.clone()).collect()
+    }
 }

@@ -1,0 +1,152 @@
+//! When two values, or two keys, are the same.
+
+use std::borrow::Cow;
+
+use caseless::Caseless;
+use unicode_normalization::UnicodeNormalization;
+
+use crate::Kind;
+
+/// Without the spaces around it, those that cannot be seen included.
+#[inline]
+pub fn trimmed(text: &str) -> &str {
+    match text.as_bytes() {
+        [b'!'..=b'~', .., b'!'..=b'~'] => text,
+        _ => text.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{200b}' | '\u{feff}')),
+    }
+}
+
+/// The form in which keys are compared: trimmed, composed and, unless `case_sensitive`, without case.
+#[inline]
+pub fn key<'a>(kind: Kind, text: &'a str, case_sensitive: bool, scratch: &'a mut String) -> &'a str {
+    let text = trimmed(text);
+    scratch.clear();
+    if !matches!(kind, Kind::Text | Kind::Choice | Kind::Other) {
+        match value(kind, text) {
+            Cow::Borrowed(same) => return same,
+            Cow::Owned(changed) => *scratch = changed,
+        }
+    } else if text.is_ascii() {
+        if case_sensitive {
+            return text;
+        }
+        scratch.push_str(text);
+        scratch.make_ascii_lowercase();
+    } else if case_sensitive {
+        scratch.extend(text.nfc());
+    } else {
+        // Full folding would make `ß` equal `ss`, and so merge Maße with Masse.
+        let fold = |c: char| {
+            let mut folded = std::iter::once(c).default_case_fold();
+            match (folded.next(), folded.next()) {
+                (Some(single), None) => single,
+                _ => c.to_lowercase().next().unwrap_or(c),
+            }
+        };
+        scratch.extend(text.nfd().map(fold).nfc());
+    }
+    scratch
+}
+
+/// The form in which values are compared, so that `1.50` is no change to a stored `1.5`.
+/// It takes canonical text, and whatever other clients have stored.
+#[inline]
+pub fn value(kind: Kind, text: &str) -> Cow<'_, str> {
+    match kind {
+        Kind::Decimal | Kind::Integer | Kind::Time => Cow::Borrowed(without_trailing_zeros(text)),
+        Kind::DateTime => moment(text),
+        Kind::Date => Cow::Borrowed(text.strip_suffix(" 00:00:00").unwrap_or(text)),
+        Kind::Float | Kind::Json | Kind::List | Kind::Uuid => {
+            rewritten(kind, text).map_or(Cow::Borrowed(text), Cow::Owned)
+        }
+        _ => Cow::Borrowed(text),
+    }
+}
+
+#[inline]
+fn without_trailing_zeros(text: &str) -> &str {
+    if !text.ends_with('0') {
+        return text;
+    }
+    match text.split_once('.') {
+        Some((_, fraction)) if fraction.bytes().all(|byte| byte.is_ascii_digit()) => {
+            text.trim_end_matches('0').trim_end_matches('.')
+        }
+        _ => text,
+    }
+}
+
+#[inline]
+fn moment(text: &str) -> Cow<'_, str> {
+    if text.len() == 19 && text.as_bytes()[10] == b' ' {
+        return Cow::Borrowed(text);
+    }
+    let clock =
+        without_trailing_zeros(text.strip_suffix('Z').or(text.strip_suffix("+00:00")).unwrap_or(text));
+    match clock.len() {
+        10 => Cow::Owned(format!("{clock} 00:00:00")),
+        _ => Cow::Owned(clock.replacen('T', " ", 1)),
+    }
+}
+
+fn rewritten(kind: Kind, text: &str) -> Option<String> {
+    match kind {
+        Kind::Float => text.parse::<f64>().ok().map(|number| format!("{number:e}")),
+        Kind::Uuid => Some(text.to_ascii_lowercase()),
+        _ => sorted_json(serde_json::from_str(text).ok()?, 0),
+    }
+}
+
+/// Databases reorder keys and add spaces. Numbers stay text here, so that no digit is lost to a float.
+fn sorted_json(json: &serde_json::value::RawValue, depth: usize) -> Option<String> {
+    use serde_json::value::RawValue;
+    const DEEPEST: usize = 64;
+    let text = json.get();
+    Some(match text.as_bytes().first()? {
+        _ if depth > DEEPEST => text.to_owned(),
+        b'{' => {
+            let members: std::collections::BTreeMap<String, &RawValue> = serde_json::from_str(text).ok()?;
+            let members = members
+                .iter()
+                .map(|(name, member)| Some(format!("{name:?}:{}", sorted_json(member, depth + 1)?)));
+            format!("{{{}}}", members.collect::<Option<Vec<_>>>()?.join(","))
+        }
+        b'[' => {
+            let items: Vec<&RawValue> = serde_json::from_str(text).ok()?;
+            let items = items.iter().map(|item| sorted_json(item, depth + 1));
+            format!("[{}]", items.collect::<Option<Vec<_>>>()?.join(","))
+        }
+        b'"' => format!("{:?}", serde_json::from_str::<String>(text).ok()?),
+        _ => text.to_owned(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn folded(text: &str) -> String {
+        key(Kind::Text, text, false, &mut String::new()).to_owned()
+    }
+
+    #[test]
+    fn keys_ignore_case_spaces_and_composition_only() {
+        for (a, b) in [("AB1", " ab1\u{a0}"), ("É", "e\u{301}"), ("ΟΔΟΣ", "οδος"), ("\u{212a}1", "k1")]
+        {
+            assert_eq!(folded(a), folded(b));
+        }
+        for (a, b) in [("007", "7"), ("é", "e"), ("Maße", "Masse"), ("a b", "ab")] {
+            assert_ne!(folded(a), folded(b));
+        }
+    }
+
+    #[test]
+    fn values_compare_by_type() {
+        let same = |kind, a, b| value(kind, a) == value(kind, b);
+        assert!(same(Kind::Decimal, "1.50", "1.5") && same(Kind::Decimal, "100.0", "100"));
+        assert!(!same(Kind::Decimal, "100", "1") && !same(Kind::Text, "1.50", "1.5"));
+        assert!(same(Kind::DateTime, "2024-03-01T10:00:00.000Z", "2024-03-01 10:00:00"));
+        assert!(same(Kind::Json, r#"{"b": 1, "a": ["\u00e9"]}"#, r#"{"a":["é"],"b":1}"#));
+        assert!(!same(Kind::Json, "[90071992547409931234567]", "[90071992547409931234568]"));
+    }
+}

@@ -1,0 +1,144 @@
+//! A map as users write it: which table, which key, which source column for which field.
+
+use std::fmt;
+use std::str::FromStr;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct MapConfig {
+    pub table: String,
+    /// Tells apart two maps into one table. Default: the table's name.
+    pub name: Option<String>,
+    /// The database that holds the table. Default: the store.
+    pub connection: Option<String>,
+    /// The columns that find a row's record. With none, every row is inserted.
+    #[serde(default)]
+    pub coalesce: Vec<String>,
+    #[serde(default)]
+    pub fields: IndexMap<String, FieldConfig>,
+    /// Whether equal names are paired. Default: only if there are no `fields`.
+    pub automap: Option<bool>,
+    pub case_sensitive: Option<bool>,
+    #[serde(default)]
+    pub match_empty: bool,
+    pub copy_empty: Option<bool>,
+    pub null_text: Option<String>,
+    /// The default for this map's references and choices.
+    pub missing: Option<Missing>,
+    pub only: Option<Only>,
+    pub absent: Option<Absent>,
+    /// How many records `absent` may retire in one run. Default: 10%.
+    pub max_absent: Option<Limit>,
+}
+
+impl MapConfig {
+    pub fn name(&self) -> &str {
+        self.name.as_deref().unwrap_or(&self.table)
+    }
+
+    pub fn automaps(&self) -> bool {
+        self.automap.unwrap_or(self.fields.is_empty())
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct FieldConfig {
+    /// The source column. Default: the one named as the field.
+    pub from: Option<String>,
+    /// A constant, instead of `from`.
+    pub value: Option<String>,
+    /// How dates or numbers are spelled.
+    pub format: Option<String>,
+    pub timezone: Option<String>,
+    /// What separates the items of a list.
+    pub delimiter: Option<String>,
+    pub missing: Option<Missing>,
+    pub copy_empty: Option<bool>,
+    pub null_text: Option<String>,
+    /// Whether a reference is looked up with its case.
+    pub case_sensitive: Option<bool>,
+}
+
+/// What becomes of a reference or choice that is not found.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Missing {
+    #[default]
+    Reject,
+    Create,
+    Ignore,
+    Keep,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Only {
+    Insert,
+    Update,
+}
+
+/// What becomes of a record that the source no longer has.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Absent {
+    Delete,
+    Set(IndexMap<String, Option<String>>),
+}
+
+/// `25` or `5%`.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub enum Limit {
+    Count(u64),
+    Percent(f64),
+}
+
+impl Limit {
+    pub fn is_exceeded(self, part: u64, whole: u64) -> bool {
+        match self {
+            Limit::Count(most) => part > most,
+            Limit::Percent(most) => part as f64 * 100.0 > most * whole as f64,
+        }
+    }
+}
+
+impl FromStr for Limit {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let limit = match text.trim().strip_suffix('%') {
+            Some(share) => {
+                share.trim().parse().ok().filter(|share| (0.0..=100.0).contains(share)).map(Limit::Percent)
+            }
+            None => text.trim().parse().ok().map(Limit::Count),
+        };
+        limit.ok_or_else(|| format!("`{text}` is not a count such as 25 or a share such as 5%"))
+    }
+}
+
+impl TryFrom<String> for Limit {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Limit::Count(most) => write!(f, "{most}"),
+            Limit::Percent(most) => write!(f, "{most}%"),
+        }
+    }
+}
+
+impl From<Limit> for String {
+    fn from(limit: Limit) -> Self {
+        limit.to_string()
+    }
+}

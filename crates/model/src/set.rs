@@ -1,0 +1,148 @@
+//! An import set's record.
+
+use std::fmt;
+use std::str::FromStr;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Layout};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SetNumber(pub i64);
+
+impl fmt::Display for SetNumber {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "ISET{:07}", self.0)
+    }
+}
+
+impl FromStr for SetNumber {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let upper = text.trim().to_ascii_uppercase();
+        let number = upper.strip_prefix("ISET").unwrap_or(&upper).parse::<u32>();
+        number.map(|number| Self(number.into())).map_err(|_| {
+            Error::usage(format!("`{text}` is not an import set's number"))
+                .help("write it as ISET0000001 or 1; `rowlift sets` lists them")
+        })
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    #[default]
+    Loading,
+    Loaded,
+    Processing,
+    Processed,
+    /// Written to some of its databases, but not all.
+    Partial,
+    Cancelled,
+    Undone,
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// How much of its flow's source a set holds.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Origin {
+    /// All of it, so what the set lacks is absent.
+    #[default]
+    Complete,
+    /// A file given in the source's place.
+    File,
+    Increment,
+    /// The first rows only.
+    Test,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counts {
+    pub inserted: u64,
+    pub updated: u64,
+    pub unchanged: u64,
+    pub ignored: u64,
+    pub held: u64,
+    pub errors: u64,
+    /// Records, not rows: those that `absent` deleted or changed.
+    pub retired: u64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MapReport {
+    pub map: String,
+    pub table: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub connection: Option<String>,
+    #[serde(flatten)]
+    pub counts: Counts,
+    /// The referenced records and choices that it made, by table.
+    pub created: IndexMap<String, u64>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct ImportSet {
+    pub number: SetNumber,
+    pub sys_id: String,
+    pub state: State,
+    /// The flow's name; for `import`, the table's.
+    pub flow: String,
+    pub name: String,
+    pub description: Option<String>,
+    pub active: bool,
+    pub delete_after_processing: bool,
+    /// The `sys_id` of the flow's source; none for `import`.
+    pub data_source: Option<String>,
+    pub origin: Origin,
+    /// The file or query that was read.
+    pub source: String,
+    pub layout: Layout,
+    pub rows: u64,
+    /// Rows that failed under any map.
+    pub failed_rows: u64,
+    /// Milliseconds spent loading and transforming.
+    pub run_time: u64,
+    pub started_on: String,
+    pub completed_on: Option<String>,
+    pub created_by: String,
+    /// The outcomes of the last transform. While the set is `loaded`, those of a trial that was rolled back.
+    pub maps: Vec<MapReport>,
+    pub notices: Vec<String>,
+    /// Why the load or the last transform did not finish.
+    pub error: Option<String>,
+    /// Whether all rows are still staged.
+    pub staged: bool,
+    /// Whether its undo data is still kept.
+    pub undoable: bool,
+    /// What `import` was asked to do, as JSON, since no project file says it.
+    pub request: Option<String>,
+    /// Where the flow's next increment starts once this set stands.
+    pub watermark: Option<String>,
+}
+
+impl ImportSet {
+    pub fn counts(&self) -> Counts {
+        self.maps.iter().map(|map| map.counts).fold(Counts::default(), |sum, map| Counts {
+            inserted: sum.inserted + map.inserted,
+            updated: sum.updated + map.updated,
+            unchanged: sum.unchanged + map.unchanged,
+            ignored: sum.ignored + map.ignored,
+            held: sum.held + map.held,
+            errors: sum.errors + map.errors,
+            retired: sum.retired + map.retired,
+        })
+    }
+
+    /// Whether its writes are in its targets.
+    pub fn stands(&self) -> bool {
+        matches!(self.state, State::Processed | State::Partial)
+    }
+}

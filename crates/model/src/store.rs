@@ -1,0 +1,60 @@
+//! What the engine keeps in the store: compressed chunks of some thousand rows each.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Result, SetNumber};
+
+pub trait Store {
+    /// Returns the chunk's id, which is greater than those before it.
+    fn put(&self, chunk: &Chunk, data: &[u8]) -> Result<i64>;
+    /// In the order in which they were put.
+    fn list(&self, kind: ChunkKind, scope: Scope<'_>) -> Result<Vec<Chunk>>;
+    fn get(&self, id: i64) -> Result<Vec<u8>>;
+    fn remove(&self, id: i64) -> Result<()>;
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ChunkKind {
+    /// Rows as the source wrote them.
+    #[default]
+    Staged,
+    /// The failed rows that outlive staging.
+    Kept,
+    /// What became of each row under one map.
+    Outcomes,
+    /// Why rows failed.
+    Failures,
+    /// Which records were written, and how.
+    History,
+    /// Fingerprints of the records of the history chunk before it, by which undo tells an edit.
+    Undo,
+    /// Records that a map with `absent` matched without having written them.
+    Adopted,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Scope<'a> {
+    Set(SetNumber),
+    /// Of any set.
+    Table(&'a str),
+    /// Of the flow's sets that stand: processed and not undone.
+    Flow(&'a str),
+}
+
+/// A chunk's label.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Chunk {
+    pub id: i64,
+    pub set: SetNumber,
+    pub kind: ChunkKind,
+    pub map: String,
+    /// Empty for the store.
+    pub connection: String,
+    pub table: String,
+    pub first_row: u32,
+    pub rows: u32,
+    /// The least and greatest record id in a history chunk, so that a search can pass it by.
+    pub low: String,
+    pub high: String,
+}
