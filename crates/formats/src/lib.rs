@@ -1,1 +1,23 @@
-//! File readers and writers.
+//! File readers and writers. `docs/files.md` has the rules that they follow.
+//!
+//! A file passes through `unpack` (archives, and which format it is), a reader for its format, which
+//! fills one `record` at a time, and `stage`, which unites columns and sends batches. Delimited text and
+//! sheets share `table`, which finds the header and judges each row.
+
+mod delimited;
+mod failed_rows;
+mod limits;
+mod options;
+mod record;
+mod scan;
+mod source;
+mod stage;
+mod table;
+mod text;
+mod unpack;
+mod write;
+
+pub use failed_rows::FailedRowsWriter;
+pub use options::check;
+pub use source::{open, open_stream};
+pub use write::{CsvWriter, TableWriter, XlsxWriter};

@@ -1,0 +1,40 @@
+//! Tells the totals and closing lines of a report from its rows. They count as such only at the table's end.
+
+use super::header::is_value;
+use crate::record::Record;
+
+const TOTALS: [&str; 9] =
+    ["total", "totals", "grand total", "subtotal", "sum", "summe", "gesamt", "totaal", "totale"];
+const OPENINGS: [&str; 9] = [
+    "end of report",
+    "end of file",
+    "generated ",
+    "exported ",
+    "printed ",
+    "report generated",
+    "total:",
+    "total ",
+    "source:",
+];
+
+#[inline]
+pub fn is_footer(row: &Record) -> bool {
+    let mut values = row.filled().map(|(_, value)| value.trim());
+    let Some(first) = values.next() else { return false };
+    // Nearly every row is told apart here, before anything is allocated.
+    let mut others = values.peekable();
+    if others.peek().is_some() {
+        let label = first.trim_end_matches(':');
+        return TOTALS.iter().any(|total| total.eq_ignore_ascii_case(label)) && others.all(is_value);
+    }
+    let line = first.trim_matches(|c: char| !c.is_alphanumeric()).to_lowercase();
+    let mut words = line.split_whitespace();
+    let counts_rows = match (words.next(), words.next()) {
+        (Some("page"), Some(number)) => is_value(number),
+        (Some(number), Some(noun)) => {
+            is_value(number) && (noun.starts_with("row") || noun.starts_with("record"))
+        }
+        _ => false,
+    };
+    counts_rows || TOTALS.contains(&&*line) || OPENINGS.iter().any(|opening| line.starts_with(opening))
+}
