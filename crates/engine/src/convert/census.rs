@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use rowlift_model::compare::trimmed;
 use rowlift_model::{Cell, Error, Kind, Result};
 
-use super::moment::{Moment, Order, is_iso_date, is_iso_datetime};
+use super::moment::{Moment, Order, is_iso_date, iso_datetime_places};
 use super::numeral::{Digits, Mark, Notation, Numeral, is_currency, plain};
 use super::pattern::Pattern;
 use super::tally::{Dispute, Tally, Vote, Witness};
@@ -66,7 +66,8 @@ impl Census {
         let text = trimmed(text);
         match &mut self.0 {
             Subject::Numbers(census) => census.see(text, line),
-            Subject::Dates(_) if is_iso_date(text.as_bytes()) || is_iso_datetime(text.as_bytes()) => {}
+            Subject::Dates(_)
+                if is_iso_date(text.as_bytes()) || iso_datetime_places(text.as_bytes()).is_some() => {}
             Subject::Dates(census) => {
                 Moment::scan(text).iter().for_each(|moment| census.see(moment, text, line))
             }

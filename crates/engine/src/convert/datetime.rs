@@ -8,7 +8,7 @@ use rowlift_model::{Column, Kind, Result};
 
 use super::census::{Census, DateCensus};
 use super::cursor::{Clock, Cursor, DAY, SECOND};
-use super::moment::{Moment, Order, is_iso_date, is_iso_datetime};
+use super::moment::{Moment, Order, is_iso_date, iso_datetime_places};
 use super::numeral::plain;
 use super::pattern::Pattern;
 use super::zone::{self, OUT_OF_RANGE, Zone};
@@ -95,21 +95,26 @@ impl Dates {
 
     #[inline]
     pub fn convert<'a>(&self, text: &'a str, out: &'a mut String) -> Fit<Converted<'a>> {
-        let bytes = text.as_bytes();
-        match self.kind {
-            Kind::Date if is_iso_date(bytes) && self.trusts_iso() => Ok(text.into()),
-            Kind::DateTime if self.unmoved && is_iso_datetime(bytes) && self.trusts_iso() => {
-                match bytes.len() {
-                    20 if self.zoneless => self.respell(text, out),
-                    _ if bytes[10] == b' ' => Ok(text[..19].into()),
-                    _ => {
-                        out.extend([&text[..10], " ", &text[11..19]]);
-                        Ok(out.as_str().into())
-                    }
-                }
-            }
-            _ => self.respell(text, out),
+        if self.kind == Kind::Date && is_iso_date(text.as_bytes()) && self.trusts_iso() {
+            return Ok(text.into());
         }
+        match self.iso_datetime(text) {
+            Some(iso) if iso.as_bytes()[10] == b' ' => Ok(iso.into()),
+            Some(iso) => {
+                out.extend([&iso[..10], " ", &iso[11..]]);
+                Ok(out.as_str().into())
+            }
+            None => self.respell(text, out),
+        }
+    }
+
+    /// An ISO datetime that the column takes as it stands, without its `Z` and trailing zeros.
+    #[inline]
+    pub fn iso_datetime<'a>(&self, text: &'a str) -> Option<&'a str> {
+        let places = iso_datetime_places(text.as_bytes()).filter(|&places| places <= self.scale as usize)?;
+        let stays = if text.ends_with('Z') { !self.zoneless } else { self.unmoved };
+        let length = if places == 0 { 19 } else { 20 + places };
+        (self.kind == Kind::DateTime && stays && self.trusts_iso()).then(|| &text[..length])
     }
 
     fn respell<'a>(&self, text: &'a str, out: &'a mut String) -> Fit<Converted<'a>> {

@@ -167,16 +167,19 @@ pub fn is_iso_date(text: &[u8]) -> bool {
     year > 0 && Date::new(year, month, day).is_ok()
 }
 
-/// Whether the text is an ISO datetime in whole seconds, with a space or a `T` and perhaps a `Z`.
+/// If the text is an ISO datetime with no offset but `Z`, how many places of a second it needs.
 #[inline]
-pub fn is_iso_datetime(text: &[u8]) -> bool {
-    let below = |tens, ones, limit| pair(tens, ones).is_some_and(|number| number < limit);
-    match text.strip_suffix(b"Z").unwrap_or(text) {
-        &[ref date @ .., b' ' | b'T', h1, h2, b':', m1, m2, b':', s1, s2] => {
-            is_iso_date(date) && below(h1, h2, 24) && below(m1, m2, 60) && below(s1, s2, 60)
+pub fn iso_datetime_places(text: &[u8]) -> Option<usize> {
+    let (start, rest) = text.strip_suffix(b"Z").unwrap_or(text).split_first_chunk::<19>()?;
+    let &[ref date @ .., b' ' | b'T', h1, h2, b':', m1, m2, b':', s1, s2] = start else { return None };
+    let places = match rest {
+        [] => 0,
+        [b'.', digits @ ..] if !digits.is_empty() && digits.iter().all(u8::is_ascii_digit) => {
+            digits.iter().rposition(|&digit| digit != b'0').map_or(0, |last| last + 1)
         }
-        _ => false,
-    }
+        _ => return None,
+    };
+    (is_iso_date(date) && pair(h1, h2)? < 24 && pair(m1, m2)? < 60 && pair(s1, s2)? < 60).then_some(places)
 }
 
 #[inline]

@@ -68,26 +68,25 @@ impl Numbers {
             let point = self.notation.mark != Some(Mark::Comma) && !self.is_whole();
             typed || point || digits.fraction.is_empty()
         };
-        let (text, remark) = match plain(text).filter(sure) {
-            Some(digits) => match self.limits.keep(text, &digits)? {
-                Some(kept) => return Ok(kept.into()),
-                None => (text, None),
-            },
-            None => {
-                let remark = self.respell(text, typed, out)?;
-                let digits = plain(out).ok_or(NOT_A_NUMBER)?;
-                if let Some(length) = self.limits.keep(out, &digits)?.map(str::len) {
-                    return Ok(Converted { text: &out[..length], remark });
-                }
-                (out.as_str(), remark)
-            }
-        };
-        let shortest = match self.limits {
-            Limits::Float { single: true } => float::<f32>(text),
-            _ => float::<f64>(text),
-        };
-        *out = shortest?;
+        if let Some(digits) = plain(text).filter(sure) {
+            return Ok(match self.limits.keep(text, &digits)? {
+                Some(kept) => kept.into(),
+                None => self.float(text, out).map(|()| if out == text { text } else { out })?.into(),
+            });
+        }
+        let remark = self.respell(text, typed, out)?;
+        match self.limits.keep(out, &plain(out).ok_or(NOT_A_NUMBER)?)?.map(str::len) {
+            Some(length) => out.truncate(length),
+            None => self.float(&std::mem::take(out), out)?,
+        }
         Ok(Converted { text: out, remark })
+    }
+
+    fn float(&self, text: &str, out: &mut String) -> Fit<()> {
+        match self.limits {
+            Limits::Float { single: true } => write_float::<f32>(text, out),
+            _ => write_float::<f64>(text, out),
+        }
     }
 
     /// Writes the number in plain form, and returns any remark on it.
@@ -209,29 +208,31 @@ fn write_plain(numeral: &Numeral, digits: &Digits, out: &mut String) {
     out.replace_range(..zeros, if numeral.negative && nonzero { "-" } else { "" });
 }
 
-/// The shortest text of the float nearest to a plain number, if that float still has all its written digits.
-fn float<F: FromStr + Display + LowerExp + Into<f64> + Copy>(text: &str) -> Fit<String> {
-    let significant = |text: &str| {
-        let mantissa = text.split('e').next().unwrap_or(text);
-        mantissa.replace(['-', '.'], "").trim_matches('0').to_owned()
-    };
+/// Writes the shortest text of the float nearest to a plain number, if that float has all its written digits.
+fn write_float<F: FromStr + Display + LowerExp + Into<f64> + Copy>(text: &str, out: &mut String) -> Fit<()> {
     let number: F = text.parse().map_err(|_| NOT_A_NUMBER)?;
-    let (written, size) = (significant(text), number.into().abs());
-    if size.is_infinite() || (size == 0.0 && !written.is_empty()) {
+    let size = number.into().abs();
+    if size.is_infinite() || (size == 0.0 && significant(text).next().is_some()) {
         return Err("out of the range of a float; give the column the type decimal".into());
     }
-    let mut shortest = String::new();
     if size == 0.0 || (1e-6..1e21).contains(&size) {
-        put(&mut shortest, format_args!("{number}"));
+        put(out, format_args!("{number}"));
     } else {
-        put(&mut shortest, format_args!("{number:e}"));
+        put(out, format_args!("{number:e}"));
+    }
+    if out == text || significant(out).eq(significant(text)) {
+        return Ok(());
     }
     // Some programs print more digits than they need: `0.10000000000000001` is the float 0.1.
-    let places = written.len().saturating_sub(1).min(MAX_EXPONENT as usize);
-    if significant(&shortest) != written && significant(&format!("{number:.places$e}")) != written {
-        return Err(
-            "has more digits than a float keeps; round it, or give the column the type decimal".into()
-        );
+    let places = significant(text).count().saturating_sub(1).min(MAX_EXPONENT as usize);
+    if significant(&format!("{number:.places$e}")).eq(significant(text)) {
+        return Ok(());
     }
-    Ok(shortest)
+    Err("has more digits than a float keeps; round it, or give the column the type decimal".into())
+}
+
+/// From the first digit that is not zero to the last.
+fn significant(number: &str) -> impl Iterator<Item = u8> {
+    let mantissa = number.split('e').next().unwrap_or(number);
+    mantissa.trim_matches(['-', '.', '0']).bytes().filter(u8::is_ascii_digit)
 }

@@ -7,7 +7,7 @@ use rowlift_model::{Cell, Column, Error, Kind, Result};
 use super::census::{DateCensus, NumberCensus, Unsettled};
 use super::datetime::Dates;
 use super::is_typed;
-use super::moment::{Order, is_iso_date, is_iso_datetime};
+use super::moment::{Order, is_iso_date};
 use super::number::MAX_EXPONENT;
 use super::numeral::{Digits, Mark, Notation, Numeral, is_currency, plain};
 use super::pattern::Pattern;
@@ -75,7 +75,7 @@ impl Profile {
             let fits = self.dates.see(text);
             self.dates.share.count(fits, text);
         }
-        if self.numbers.share.is_open() {
+        if self.numbers.share.is_open() && !self.numbers.coded {
             let fits = self.numbers.see(text, is_typed(cell));
             self.numbers.share.count(fits, text);
         }
@@ -150,7 +150,7 @@ impl DateProfile {
 
     #[inline]
     fn see(&mut self, text: &str) -> bool {
-        let timed = is_iso_datetime(text.as_bytes());
+        let timed = self.reader.iso_datetime(text).is_some();
         if (timed || is_iso_date(text.as_bytes())) && self.reader.trusts_iso() {
             self.timed |= timed;
             return true;
@@ -172,6 +172,8 @@ impl DateProfile {
         }
         let order =
             moment.evident_order().or(Order::ALL.into_iter().find(|&order| moment.date(order).is_some()))?;
+        // `1234-5-6` is more likely a part number. Systems write the years 1 and 9999 for "never".
+        moment.date(order).filter(|date| matches!(date.year(), 1 | 1600..2400 | 9999))?;
         self.timed |= self.reader.try_moment(&moment, Some(order))?;
         self.census.see(&moment, text, 0);
         if moment.has_short_year() {
@@ -284,7 +286,7 @@ impl NumberProfile {
     /// Values with one unit throughout look like numbers; the likes of `A12` do not.
     fn see_unit(&mut self, unit: &str, text: &str) -> Option<()> {
         let spaced = text.strip_suffix(unit).is_some_and(|number| number.ends_with(char::is_whitespace));
-        (is_currency(unit) || unit == "%" || (spaced && unit.len() <= 6)).then_some(())?;
+        (is_currency(unit) || unit == "%" || (spaced && unit.chars().count() <= 3)).then_some(())?;
         let (_, known) = self.foreign_unit.get_or_insert_with(|| (Witness::new(text, 0), unit.to_owned()));
         (known == unit).then_some(())
     }

@@ -114,9 +114,19 @@ fn a_new_column_gets_a_type_only_if_no_value_changes() {
         let (verdict, results) = profile(&split(values), None, None);
         assert_eq!((verdict.kind, verdict.doubt, results.join("|")), (kind, None, expected.to_owned()));
     }
-    for values in
-        ["", "1|01234", "+15551234567", "12E3|1", "12345678901234567890", "NO|SE", "A1|A2", "1|x", "10.0.0.1"]
-    {
+    for values in [
+        "",
+        "1|01234",
+        "+15551234567",
+        "12E3|1",
+        "12345678901234567890",
+        "NO|SE",
+        "A1|A2",
+        "1234-5-6",
+        "12 Oak St",
+        "1|x",
+        "10.0.0.1",
+    ] {
         let (verdict, _) = profile(&split(values), None, None);
         assert_eq!((verdict.kind, verdict.doubt), (Text, None), "{values}");
     }
