@@ -6,16 +6,20 @@
 
 mod delimited;
 mod failed_rows;
+mod json;
 mod limits;
+mod nested;
 mod options;
 mod record;
 mod scan;
+mod sheets;
 mod source;
 mod stage;
 mod table;
 mod text;
 mod unpack;
 mod write;
+mod xml;
 
 pub use failed_rows::FailedRowsWriter;
 pub use options::check;

@@ -32,6 +32,8 @@ pub const XPATH: Size = Size {
 };
 
 pub const COLUMNS: usize = 16_384;
+pub const NAME_BYTES: usize = 1_024;
+pub const XPATH_VISITS: usize = 100_000_000;
 pub const NESTING: usize = 128;
 pub const ARCHIVE_NESTING: usize = 3;
 
@@ -51,6 +53,10 @@ impl Size {
 
 pub fn too_many_columns() -> Error {
     Error::input(format!("there are more than the limit of {} columns", grouped(COLUMNS as u64)))
+}
+
+pub fn name_too_long() -> Error {
+    Error::input(format!("a name is longer than the limit of {} bytes", grouped(NAME_BYTES as u64)))
 }
 
 pub fn too_deep() -> Error {

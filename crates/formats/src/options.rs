@@ -3,6 +3,8 @@
 use encoding_rs::Encoding;
 use rowlift_model::{Error, FileFormat, FileSource, Result};
 
+use crate::{json, unpack, xml};
+
 #[derive(Debug, Clone)]
 pub struct Options {
     pub format: Option<FileFormat>,
@@ -46,6 +48,9 @@ impl Options {
         }
         let delimiter = source.delimiter.as_deref().map(delimiter);
         let encoding = source.encoding.as_deref().map(encoding);
+        if let Some(Err(problem)) = source.row_path.as_deref().map(|path| check_row_path(path, source)) {
+            problems.push(("row_path", problem));
+        }
         let options = Self {
             format: source.format,
             delimiter: delimiter.and_then(|got| got.map_err(|e| problems.push(("delimiter", e))).ok()),
@@ -58,6 +63,17 @@ impl Options {
             single_column: source.single_column,
         };
         (options, problems)
+    }
+}
+
+fn check_row_path(path: &str, source: &FileSource) -> Result<()> {
+    if path.trim().is_empty() {
+        return Err(Error::usage("`row_path` is empty: give a path such as `data.items` or `/list/item`"));
+    }
+    match source.format.or_else(|| unpack::format_by_name(source.path.trim_end_matches(".gz"))) {
+        Some(FileFormat::Json | FileFormat::Jsonl) => json::Path::new(path).map(drop),
+        Some(FileFormat::Xml) => xml::check_path(path),
+        _ => json::Path::new(path).map(drop).or_else(|_| xml::check_path(path)),
     }
 }
 

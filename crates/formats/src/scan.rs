@@ -8,7 +8,7 @@ use wide::u8x16;
 pub fn find<const N: usize>(bytes: &[u8], from: usize, wanted: [u8; N]) -> Option<usize> {
     let mut at = from;
     while let Some(chunk) = bytes.get(at..)?.first_chunk::<16>() {
-        let chunk = u8x16::new(*chunk);
+        let chunk = u8x16::from(*chunk);
         let hits =
             wanted.iter().fold(u8x16::splat(0), |hits, byte| hits | chunk.simd_eq(u8x16::splat(*byte)));
         match hits.to_bitmask() {
@@ -17,6 +17,12 @@ pub fn find<const N: usize>(bytes: &[u8], from: usize, wanted: [u8; N]) -> Optio
         }
     }
     bytes[at..].iter().position(|byte| wanted.contains(byte)).map(|index| at + index)
+}
+
+/// Compares short names without a call to `memcmp`.
+#[inline(always)]
+pub fn same(a: &[u8], b: &[u8]) -> bool {
+    if a.len() <= 2 { a.len() == b.len() && a.first() == b.first() && a.last() == b.last() } else { a == b }
 }
 
 /// Counts CR, LF and CRLF as one each.

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use rowlift_model::names::grouped;
 use rowlift_model::{Batch, Cell, Error, Fault, Part, Reading, Result, Rows, Sink};
 
 use crate::limits;
@@ -71,10 +72,6 @@ impl<'a> Stage<'a> {
             Some(part) => format!("{}: {notice}", part.name),
             None => notice,
         });
-    }
-
-    pub fn count(&self) -> u32 {
-        self.count
     }
 
     pub fn columns(&self) -> &[String] {
@@ -151,14 +148,14 @@ impl Tally {
         self.count += 1;
     }
 
-    /// `line 4`, or `line 4 and 2 more`.
-    pub fn places(&self, unit: &str) -> Option<String> {
-        let first = format!("{unit} {}", self.first_line);
-        match self.count {
-            0 => None,
-            1 => Some(first),
-            count => Some(format!("{first} and {} more", rowlift_model::names::grouped(count - 1))),
-        }
+    /// Gives a notice such as `line 4 and 2 more: {what}`, if anything was counted.
+    pub fn report(&self, unit: &str, what: &str, stage: &mut Stage<'_>) {
+        let more = match self.count {
+            0 => return,
+            1 => String::new(),
+            count => format!(" and {} more", grouped(count - 1)),
+        };
+        stage.notice(format!("{unit} {}{more}: {what}", self.first_line));
     }
 }
 

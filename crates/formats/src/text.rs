@@ -28,7 +28,7 @@ impl<'a> Text<'a> {
         Self {
             input: Box::new(input),
             decoder: encoding.unwrap_or(UTF_8).new_decoder(),
-            bytes: Vec::with_capacity(CHUNK),
+            bytes: Vec::new(),
             window: String::new(),
             start: 0,
             line: 1,
@@ -36,6 +36,11 @@ impl<'a> Text<'a> {
             ended: false,
             failure: None,
         }
+    }
+
+    /// Text that is in memory already, and starts on `line`.
+    pub fn whole(text: String, line: u32) -> Self {
+        Self { window: text, line, ended: true, ..Self::new(io::empty(), None) }
     }
 
     pub fn encoding(&self) -> &'static str {
@@ -100,15 +105,20 @@ impl<'a> Text<'a> {
         }
         self.window.drain(..std::mem::take(&mut self.start));
         let held = self.window.len();
-        let wanted = (held * 2).min(limit.bytes as usize).max(held) + 1;
-        while self.window.len() < wanted && !self.ended && self.failure.is_none() {
+        self.look_ahead((held * 2).min(limit.bytes as usize).max(held) + 1);
+        Ok(())
+    }
+
+    /// Makes [`Self::rest`] at least `length` bytes long, if that much can be read.
+    pub fn look_ahead(&mut self, length: usize) {
+        while self.rest().len() < length && !self.ended && self.failure.is_none() {
             self.failure = self.decode_chunk().err();
         }
-        Ok(())
     }
 
     fn decode_chunk(&mut self) -> Result<()> {
         self.bytes.clear();
+        self.bytes.reserve(CHUNK);
         let read = self.input.by_ref().take(CHUNK as u64).read_to_end(&mut self.bytes);
         let last = read.is_ok() && self.bytes.len() < CHUNK;
         let mut bytes = &self.bytes[..];

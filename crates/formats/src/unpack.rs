@@ -9,10 +9,11 @@ use rowlift_model::{Error, FileFormat, Result};
 use zip::ZipArchive;
 use zip::result::ZipError;
 
+use crate::limits::Size;
 use crate::options::Options;
 use crate::stage::{Stage, Step};
 use crate::text::{Text, unreadable};
-use crate::{delimited, failed_rows, limits};
+use crate::{delimited, failed_rows, json, limits, sheets, xml};
 
 pub enum Input<'a> {
     File(File),
@@ -59,21 +60,24 @@ fn read_nested(
     }
     if head.starts_with(GZIP) {
         stage.fact("archive", "gzip");
-        let inner = Unpacked::new(MultiGzDecoder::new(Cursor::new(head).chain(input)), "gzip");
+        let inner =
+            Unpacked::new(MultiGzDecoder::new(Cursor::new(head).chain(input)), "gzip", limits::UNPACKED);
         let name =
             name.rsplit_once('.').filter(|(_, end)| end.eq_ignore_ascii_case("gz")).map_or(name, |n| n.0);
         read_nested(Input::Stream(Box::new(inner)), name, depth + 1, options, stage)
     } else if ZIP.iter().any(|magic| head.starts_with(magic)) {
         let mut archive = ZipArchive::new(BufReader::new(input.seekable(&head)?)).map_err(damaged_zip)?;
-        //SHEETS
+        if sheets::is_document(&archive) {
+            return sheets::read_zipped(archive, options, stage);
+        }
         let member = data_file(&archive, options, stage)?;
         stage.fact("archive", format!("zip, holding {member}"));
-        let inner = Input::Stream(Box::new(open_member(&mut archive, &member)?));
+        let inner = Input::Stream(Box::new(open_member(&mut archive, &member, limits::UNPACKED)?));
         let sheet = options.sheet.clone().filter(|sheet| *sheet != member);
         read_nested(inner, &member, depth + 1, &Options { sheet, ..options.clone() }, stage)
             .map_err(|halt| halt.map(|error| error.at(&member)))
     } else if head.starts_with(COMPOUND_FILE) {
-        Err(not_a_table("an XLS workbook").into())
+        sheets::read_xls(input.seekable(&head)?, options, stage)
     } else {
         read_text(head, input, name, options, stage)
     }
@@ -81,7 +85,7 @@ fn read_nested(
 
 fn read_text(head: Vec<u8>, input: Input<'_>, name: &str, options: &Options, stage: &mut Stage<'_>) -> Step {
     let stated = options.format.or_else(|| format_by_name(name));
-    let encoding = options.encoding;
+    let encoding = if options.encoding.is_some() { options.encoding } else { xml::declared_encoding(&head)? };
     let mut text = Text::new(Cursor::new(head).chain(input), encoding);
     text.extend()?;
     let start: String = text.rest().trim_start().chars().take(512).collect::<String>().to_lowercase();
@@ -108,8 +112,8 @@ fn read_text(head: Vec<u8>, input: Input<'_>, name: &str, options: &Options, sta
         (None, _) => FileFormat::Csv,
     };
     match format {
-        FileFormat::Json | FileFormat::Jsonl => Err(not_a_table("JSON").into()),
-        FileFormat::Xml => Err(not_a_table("XML").into()),
+        FileFormat::Json | FileFormat::Jsonl => json::read(text, format, options, stage),
+        FileFormat::Xml => xml::read(text, options, stage),
         _ if options.format.is_none() && (start.starts_with("<?xml") || is_json(&start)) => {
             Err(Error::input("this looks like JSON or XML, though it is named as delimited text")
                 .help("set `format` to what it is")
@@ -193,12 +197,12 @@ fn is_paperwork(name: &str) -> bool {
             .any(|end| name.ends_with(end))
 }
 
-pub fn open_member<'a>(archive: &'a mut Archive, name: &str) -> Result<impl Read + use<'a>> {
+pub fn open_member<'a>(archive: &'a mut Archive, name: &str, limit: Size) -> Result<impl Read + use<'a>> {
     let member = archive.by_name(name).map_err(damaged_zip)?;
-    if member.size() > limits::UNPACKED.bytes {
-        return Err(limits::UNPACKED.exceeded());
+    if member.size() > limit.bytes {
+        return Err(limit.exceeded());
     }
-    Ok(Unpacked::new(member, "zip"))
+    Ok(Unpacked::new(member, "zip", limit))
 }
 
 fn damaged_zip(error: ZipError) -> Error {
@@ -247,11 +251,12 @@ struct Unpacked<R> {
     inner: R,
     kind: &'static str,
     size: u64,
+    limit: Size,
 }
 
 impl<R> Unpacked<R> {
-    fn new(inner: R, kind: &'static str) -> Self {
-        Self { inner, kind, size: 0 }
+    fn new(inner: R, kind: &'static str, limit: Size) -> Self {
+        Self { inner, kind, size: 0, limit }
     }
 }
 
@@ -266,8 +271,8 @@ impl<R: Read> Read for Unpacked<R> {
             _ => error,
         })?;
         self.size += length as u64;
-        if self.size > limits::UNPACKED.bytes {
-            return Err(io::Error::other(limits::UNPACKED.exceeded()));
+        if self.size > self.limit.bytes {
+            return Err(io::Error::other(self.limit.exceeded()));
         }
         Ok(length)
     }

@@ -7,6 +7,7 @@ use super::split::Splitter;
 use crate::record::Record;
 use crate::table::header::{self, SAMPLE_ROWS};
 
+pub const SAMPLE_BYTES: usize = 256 << 10;
 /// In order of preference when nothing else decides: values hold commas more often than the others.
 const CANDIDATES: [char; 4] = ['\t', ';', '|', ','];
 

@@ -21,9 +21,7 @@ pub fn read(mut text: Text<'_>, format: FileFormat, options: &Options, stage: &m
     };
     let announced = announced_delimiter(text.rest());
     skip_to_line(&mut text, header_row.unwrap_or(1).max(if announced.is_some() { 2 } else { 1 }))?;
-    if !text.ended() {
-        text.extend()?;
-    }
+    text.look_ahead(dialect::SAMPLE_BYTES);
     let usual = if format == FileFormat::Tsv { '\t' } else { ',' };
     let delimiter =
         given.or(announced).unwrap_or_else(|| dialect::detect(text.rest(), usual, header_row.is_some()));
@@ -48,9 +46,11 @@ pub fn read(mut text: Text<'_>, format: FileFormat, options: &Options, stage: &m
         text.consume_lines(row.length, row.inner_breaks + u32::from(row.terminated));
         table.row(&mut record, stage)?;
     }
-    if let Some(places) = doubtful_quotes.places("line") {
-        stage.notice(format!("{places}: a quoted value holds a line that could be a row; check its quotes"));
-    }
+    doubtful_quotes.report(
+        "line",
+        "a quoted value holds a line that could be a row; check its quotes",
+        stage,
+    );
     table.finish(stage)
 }
 

@@ -40,10 +40,6 @@ impl Table {
         Self { medium, header_row, sample: Vec::new(), sample_bytes: 0, body: None }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.body.is_none() && self.sample.is_empty()
-    }
-
     pub fn holds_failed_rows(&self) -> bool {
         self.body
             .as_ref()
@@ -322,9 +318,7 @@ impl Body {
             (&footers, "a total or footer fails, so that it is not imported as a record"),
         ];
         for (tally, what) in tallies {
-            if let Some(places) = tally.places(unit) {
-                stage.notice(format!("{places}: {what}"));
-            }
+            tally.report(unit, what, stage);
         }
         Ok(())
     }

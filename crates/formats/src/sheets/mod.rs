@@ -1,0 +1,143 @@
+//! Workbooks: choosing a sheet, and reading it as a table.
+
+mod ods;
+mod package;
+mod values;
+mod xls;
+mod xlsx;
+
+use std::fs::File;
+
+use rowlift_model::names::listed;
+use rowlift_model::{Error, Result};
+
+use crate::failed_rows;
+use crate::options::Options;
+use crate::record::{Kind, Record};
+use crate::stage::{Stage, Step, Tally};
+use crate::table::{Medium, Table};
+use crate::unpack::{Archive, not_a_table};
+
+struct Sheet {
+    name: String,
+    hidden: bool,
+}
+
+/// Takes a row, and whether it is hidden. Its line is its number in the sheet.
+type EachRow<'a> = &'a mut dyn FnMut(&mut Record, bool) -> Step;
+
+trait Workbook {
+    fn sheets(&self) -> &[Sheet];
+    fn read(&mut self, sheet: usize, each: EachRow<'_>) -> Step;
+}
+
+pub fn is_document(archive: &Archive) -> bool {
+    ["[Content_Types].xml", "xl/workbook.xml", "content.xml"]
+        .iter()
+        .any(|name| archive.index_for_name(name).is_some())
+        && (archive.index_for_name("content.xml").is_none() || archive.index_for_name("mimetype").is_some())
+}
+
+pub fn read_zipped(archive: Archive, options: &Options, stage: &mut Stage<'_>) -> Step {
+    if archive.index_for_name("content.xml").is_some() {
+        read(&mut ods::Ods::open(archive)?, "ODS", options, stage)
+    } else if archive.index_for_name("xl/workbook.bin").is_some() {
+        Err(not_a_table("a binary workbook (XLSB)").into())
+    } else {
+        read(&mut xlsx::Xlsx::open(archive)?, "XLSX", options, stage)
+    }
+}
+
+pub fn read_xls(file: File, options: &Options, stage: &mut Stage<'_>) -> Step {
+    read(&mut xls::Xls::open(file)?, "XLS", options, stage)
+}
+
+fn read(workbook: &mut dyn Workbook, format: &str, options: &Options, stage: &mut Stage<'_>) -> Step {
+    stage.fact("format", format);
+    let sheets = workbook.sheets();
+    let names: Vec<String> = sheets.iter().map(|sheet| sheet.name.clone()).collect();
+    let visible: Vec<usize> = (0..sheets.len()).filter(|index| !sheets[*index].hidden).collect();
+    // A flow's `sheet` describes its own files, not the failed rows that come back to it.
+    let wanted = options.sheet.as_deref().filter(|_| names != [failed_rows::SHEET]);
+    let candidates = match wanted {
+        Some(wanted) => vec![sheet_named(wanted, &names)?],
+        None => visible.clone(),
+    };
+    for (tried, &index) in candidates.iter().enumerate() {
+        let name = &names[index];
+        let mut described = false;
+        let describe = |stage: &mut Stage<'_>| {
+            stage.fact("sheet", name);
+            let others: Vec<&str> = names.iter().filter(|other| *other != name).map(String::as_str).collect();
+            if !others.is_empty() {
+                stage.fact("other sheets", others.join(", "));
+            }
+            if wanted.is_none() && others.len() > tried {
+                stage.notice(format!(
+                    "read the sheet `{name}` only; set `sheet` to read one of {}",
+                    listed(others)
+                ));
+            }
+        };
+        let mut table = Table::new(Medium::Sheet, options.header_row);
+        let (mut hidden_rows, mut long_numbers) = (Tally::default(), Tally::default());
+        let mut step = workbook.read(index, &mut |record, hidden| {
+            if record.extent() == 0 {
+                return Ok(());
+            }
+            if !std::mem::replace(&mut described, true) {
+                describe(stage);
+            }
+            if hidden {
+                hidden_rows.add(record.line);
+            }
+            if (0..record.len())
+                .any(|column| record.kind(column) == Kind::Number && is_long(record.value(column)))
+            {
+                long_numbers.add(record.line);
+            }
+            table.row(record, stage)
+        });
+        if step.is_ok() {
+            if !described && wanted.is_none() {
+                continue;
+            }
+            step = table.finish(stage);
+        }
+        hidden_rows.report("row", "a hidden or filtered row was read like the others", stage);
+        long_numbers.report("row", "a number has more than the 15 digits that a spreadsheet keeps", stage);
+        return step.map_err(|halt| halt.map(|error| error.at(format_args!("sheet `{name}`"))));
+    }
+    let hidden: Vec<&String> = (0..names.len()).filter(|i| !visible.contains(i)).map(|i| &names[i]).collect();
+    let error = Error::input("every visible sheet is empty");
+    Err(if hidden.is_empty() {
+        error
+    } else {
+        error.help(format!("set `sheet` to read the hidden {}", listed(hidden)))
+    }
+    .into())
+}
+
+#[inline]
+fn is_long(number: &str) -> bool {
+    number.len() > 15
+        && number.bytes().take_while(|byte| *byte != b'.').filter(u8::is_ascii_digit).count() > 15
+}
+
+/// By name, then by name without case, then by number.
+fn sheet_named(wanted: &str, names: &[String]) -> Result<usize> {
+    let loose = |name: &str| name.trim().to_lowercase();
+    let numbered = || wanted.parse::<usize>().ok()?.checked_sub(1).filter(|index| *index < names.len());
+    let exact = names.iter().position(|name| name == wanted);
+    exact.or_else(|| names.iter().position(|name| loose(name) == loose(wanted))).or_else(numbered).ok_or_else(
+        || {
+            Error::input(format!("there is no sheet `{wanted}`; the workbook has {}", listed(names)))
+                .help("set `sheet` to one of these names, or to a number from 1")
+        },
+    )
+}
+
+fn damaged(what: impl std::fmt::Display) -> Error {
+    Error::input(format!("the workbook is damaged: {what}"))
+        .help("open it in a spreadsheet and save it again")
+}

@@ -1,0 +1,64 @@
+//! Rows chosen by XPath 1.0, which needs the whole document in memory.
+
+use rowlift_model::{Error, Result};
+use uppsala::{Document, NodeId, Parser, XPathEvaluator, XPathValue};
+
+use super::pull::Pull;
+use super::row::RowReader;
+use crate::stage::{Stage, Step};
+use crate::text::Text;
+use crate::{limits, scan};
+
+/// Names are compared as written, so a default namespace does not hide its elements.
+fn parse(xml: &str) -> Result<Document<'_>> {
+    let parser =
+        Parser::with_namespace_aware(false).with_forbid_entities(true).with_max_depth(limits::NESTING as u32);
+    let mut document =
+        parser.parse(xml).map_err(|error| Error::input(format!("this is not valid XML: {error}")))?;
+    document.prepare_xpath();
+    Ok(document)
+}
+
+fn select(document: &Document<'_>, path: &str) -> Result<Vec<NodeId>> {
+    let evaluator = XPathEvaluator::new().with_max_node_visits(limits::XPATH_VISITS);
+    let problem = match evaluator.evaluate(document, document.root(), path) {
+        Ok(XPathValue::NodeSet(nodes)) if nodes.iter().all(|node| document.element(*node).is_some()) => {
+            return Ok(nodes);
+        }
+        Ok(_) => "it selects something other than elements".to_owned(),
+        Err(error) => error.to_string(),
+    };
+    Err(Error::usage(format!("`{path}` cannot be the `row_path` of XML: {problem}"))
+        .help("give a path such as `/list/item`, or XPath 1.0 that selects elements"))
+}
+
+pub fn check(path: &str) -> Result<()> {
+    select(&parse("<a/>")?, path).map(drop)
+}
+
+pub fn read(mut text: Text<'_>, path: &str, rows: &mut RowReader<'_>, stage: &mut Stage<'_>) -> Step {
+    while !text.ended() {
+        limits::XPATH.check(text.rest().len())?;
+        text.extend_up_to(limits::XPATH)?;
+    }
+    let xml = text.rest();
+    let document = parse(xml)?;
+    let mut ranges: Vec<_> =
+        select(&document, path)?.into_iter().filter_map(|id| document.node_range(id)).collect();
+    drop(document);
+    if ranges.is_empty() {
+        let error = Error::input(format!("the `row_path` `{path}` matches nothing"));
+        return Err(error.help("check its names and conditions; write prefixes as the file does").into());
+    }
+    ranges.sort_by_key(|range| range.start);
+    let (mut counted_to, mut line) = (0, 1);
+    for range in ranges {
+        line += scan::line_breaks(xml.as_bytes().get(counted_to..range.start).unwrap_or(&[]));
+        counted_to = range.start;
+        let mut pull = Pull::new(Text::whole(xml.get(range).unwrap_or("").to_owned(), line));
+        if pull.next_element()? {
+            rows.row(&mut pull, stage)?;
+        }
+    }
+    Ok(())
+}
