@@ -1,3 +1,41 @@
-//! The engine.
+//! Converts, matches, resolves and diffs, with no driver: backends move data, and this crate decides.
 
+mod absent;
+mod compile;
 pub mod convert;
+mod create;
+mod digest;
+mod draft;
+mod headers;
+mod ids;
+mod journal;
+mod lookup;
+mod matching;
+mod outcome;
+mod pack;
+mod pipeline;
+mod plan;
+mod records;
+mod referrers;
+mod retry;
+mod screen;
+mod scribe;
+mod settle;
+mod spelling;
+pub mod staging;
+mod survey;
+mod transform;
+mod undo;
+mod waves;
+mod write;
+
+pub use absent::{Retired, Roll, retire};
+pub use compile::{Context, compile, constant};
+pub use headers::Headers;
+pub use ids::Mint;
+pub use journal::{Action, Entry};
+pub use outcome::{Cause, Failure, Failures, Outcome, Outcomes};
+pub use plan::Plan;
+pub use spelling::Spellings;
+pub use transform::{Job, Packed, Transformed, WINDOW, transform};
+pub use undo::{Conflict, Undone, undo};

@@ -18,7 +18,7 @@ pub use error::{Error, ErrorKind, Problem, Result};
 pub use file::{FileFormat, FileSource};
 pub use map::{Absent, FieldConfig, Limit, MapConfig, Missing, Only};
 pub use schema::*;
-pub use set::{Counts, ImportSet, MapReport, Origin, SetNumber, State};
+pub use set::{Counts, Doubt, ImportSet, MapReport, Origin, SetNumber, State};
 pub use source::{Fault, Layout, Part, Reading, Rows, Sink, Source};
 pub use store::{Chunk, ChunkKind, Scope, Store};
 pub use target::{Among, Applied, Attempt, Change, Found, Probe, Referrer, Refusal, Search, Target, Write};

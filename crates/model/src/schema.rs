@@ -60,7 +60,7 @@ pub struct Column {
     pub name: String,
     pub kind: Kind,
     pub required: bool,
-    /// Whether the engine keeps the values distinct, as it compares keys.
+    /// In Rowlift's tables the engine sees to it, comparing as it does keys; in a user's, the database does.
     pub unique: bool,
     /// In characters.
     pub max_length: Option<usize>,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Error, Layout};
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct SetNumber(pub i64);
 
 impl fmt::Display for SetNumber {
@@ -88,7 +88,24 @@ pub struct MapReport {
     pub created: IndexMap<String, u64>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq)]
+/// A commit in another database, which the store has journaled but not seen finish.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Doubt {
+    pub connection: String,
+    /// The chunks of this transform have greater ids.
+    pub after_chunk: i64,
+    /// The reports that stand if the commit did not happen.
+    pub earlier: Vec<MapReport>,
+    /// How the database can tell whether it happened, if it can.
+    pub receipt: Option<String>,
+    /// Each table without a key, with the number of records that the commit leaves in it.
+    pub counts: Vec<(String, u64)>,
+    /// Whether it is the commit of an undo.
+    pub is_undo: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct ImportSet {
     pub number: SetNumber,
     pub sys_id: String,
@@ -126,6 +143,11 @@ pub struct ImportSet {
     pub request: Option<String>,
     /// Where the flow's next increment starts once this set stands.
     pub watermark: Option<String>,
+    /// Of the staged rows, by which a rerun of the same input is known.
+    pub digest: String,
+    pub doubts: Vec<Doubt>,
+    /// Whether a crash cut its commits short, and no run has reported it since.
+    pub was_interrupted: bool,
 }
 
 impl ImportSet {

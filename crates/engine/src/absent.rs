@@ -1,0 +1,252 @@
+//! `absent:` retires the records that a flow has imported and that its source no longer has.
+
+use rowlift_model::names::{counted, grouped};
+use rowlift_model::{Batch, Cell, Chunk, ChunkKind, Error, Limit, Refusal, Result, Scope, Table};
+
+use crate::digest::{self, Digests};
+use crate::ids::{self, Ids};
+use crate::journal::{Action, Entry};
+use crate::outcome::Outcome;
+use crate::pack::{Packer, Unpacker};
+use crate::plan::Plan;
+use crate::records::{exists, fetch};
+use crate::referrers::{IdSet, each_use};
+use crate::scribe::{Edits, Scribe, differs};
+use crate::settle::Facts;
+use crate::transform::Job;
+use crate::waves::{self, with_first};
+
+/// The roll call of a map's records.
+#[derive(Default)]
+pub struct Roll {
+    /// Whether the set is all of the source, so that every record must be called.
+    pub(crate) is_complete: bool,
+    pub(crate) unread_keys: u64,
+    /// The ids that the map has imported, and whether each still counts.
+    members: Digests,
+    is_member: Vec<bool>,
+    present: u64,
+    absent: IdSet,
+    /// The subjects whose records the map has not imported before.
+    strangers: Vec<u32>,
+}
+
+impl Roll {
+    pub(crate) fn read(plan: &Plan, job: &Job<'_>) -> Result<Self> {
+        let mut roll = Self { is_complete: job.is_complete, ..Self::default() };
+        let mut chunks = job.store.list(ChunkKind::History, Scope::Flow(&job.set.flow))?;
+        chunks.extend(job.store.list(ChunkKind::Adopted, Scope::Flow(&job.set.flow))?);
+        let connection = plan.connection.as_deref().unwrap_or("");
+        chunks.retain(|chunk| {
+            chunk.map == plan.name && chunk.table == plan.table.name && chunk.connection == connection
+        });
+        chunks.sort_by_key(|chunk| chunk.id);
+        for chunk in chunks {
+            let (ids, is_member) = match chunk.kind {
+                ChunkKind::Adopted => (Unpacker(&job.store.get(chunk.id)?).batch()?, true),
+                _ => match Entry::read_ids(job.store, &chunk)? {
+                    (heading, _) if matches!(heading.action, Action::Created | Action::Retired) => continue,
+                    // A database may give a deleted record's id to another.
+                    (heading, ids) => (ids, heading.action != Action::Deleted),
+                },
+            };
+            for id in ids::texts(&ids) {
+                let (number, _) = roll.members.add(digest::of(id));
+                roll.is_member.resize(roll.members.len(), false);
+                roll.is_member[number as usize] = is_member;
+            }
+        }
+        Ok(roll)
+    }
+
+    /// Calls a stored record, which this subject is about if any is.
+    #[inline]
+    pub(crate) fn call(&mut self, id: &str, subject: Option<u32>) {
+        let is_member =
+            self.members.find(digest::of(id)).is_some_and(|number| self.is_member[number as usize]);
+        match (is_member, subject) {
+            (true, Some(_)) => self.present += 1,
+            (true, None) if self.is_complete => self.absent.add(id),
+            (false, Some(subject)) => self.strangers.push(subject),
+            (_, None) => {}
+        }
+    }
+
+    /// A record that a row matched and found nothing to change in is imported too, though no journal says so.
+    pub(crate) fn adopt(
+        &mut self,
+        facts: Facts<'_>,
+        outcomes: &[Outcome],
+        label: Chunk,
+        job: &Job<'_>,
+    ) -> Result<()> {
+        self.members = Digests::default();
+        let matches = facts.matches;
+        self.strangers
+            .retain(|&subject| matches.rows(subject).any(|row| outcomes[row as usize] == Outcome::Unchanged));
+        for part in self.strangers.chunks(16_384) {
+            let ids = matches.ids.batch(part.iter().filter_map(|&subject| matches.id(subject)));
+            let chunk = Chunk { kind: ChunkKind::Adopted, rows: ids.len() as u32, ..label.clone() };
+            job.store.put(&chunk, &Packer::default().batch(&ids).finish())?;
+        }
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+pub struct Retired {
+    pub records: u64,
+    pub notices: Vec<String>,
+}
+
+/// Runs after all maps have written, so that what they now refer to stays.
+pub fn retire(plan: &Plan, roll: &Roll, job: &Job<'_>) -> Result<Retired> {
+    let (Some(retirement), true) = (&plan.retirement, roll.absent.len() > 0) else {
+        return Ok(Retired::default());
+    };
+    if roll.unread_keys > 0 {
+        let rows = counted(roll.unread_keys, "row");
+        let notice = format!(
+            "`absent` retired nothing from `{}`: the key of {rows} could not be read",
+            plan.table.name
+        );
+        return Ok(Retired { records: 0, notices: vec![notice] });
+    }
+    let mut retirer = Retirer {
+        table: &plan.table,
+        roll,
+        limit: retirement.limit,
+        job,
+        scribe: Scribe::new(job, plan),
+        retired: Retired::default(),
+        refused: Vec::new(),
+    };
+    match &retirement.values {
+        Some(values) => retirer.set(values)?,
+        None => retirer.delete()?,
+    }
+    if let Some(first) = retirer.refused.first() {
+        let records = counted(retirer.refused.len() as u64, "absent record");
+        retirer.retired.notices.push(format!(
+            "the database refused to retire {records} of `{}`: {}",
+            plan.table.name, first.reason
+        ));
+    }
+    Ok(retirer.retired)
+}
+
+struct Retirer<'a> {
+    table: &'a Table,
+    roll: &'a Roll,
+    limit: Limit,
+    job: &'a Job<'a>,
+    scribe: Scribe<'a>,
+    retired: Retired,
+    refused: Vec<Refusal>,
+}
+
+impl Retirer<'_> {
+    /// `standing` are the absent records that are not yet retired, of which `going` would be.
+    fn judge(&self, going: u64, standing: u64) -> Result<()> {
+        let (limit, all) = (self.limit, self.roll.present + standing);
+        if !limit.is_exceeded(going, all) {
+            return Ok(());
+        }
+        let (going, all, table) = (grouped(going), counted(all, "record"), &self.table.name);
+        Err(Error::stopped(format!("`absent` would retire {going} of the {all} that this flow imported into `{table}`, over the limit of {limit}; nothing was written"))
+            .help("check that the source is whole; if it is, raise `max_absent` on the map"))
+    }
+
+    fn set(&mut self, values: &[(usize, Option<String>)]) -> Result<()> {
+        let mut going = IdSet::default();
+        for ids in self.roll.absent.batches() {
+            let records = fetch(self.job.target, self.table, &ids)?;
+            let changes = |record: usize| {
+                values.iter().any(|(column, value)| {
+                    differs(
+                        &self.table.columns[*column],
+                        records.get(record, *column),
+                        value.as_deref().into(),
+                    )
+                })
+            };
+            ids::texts(&ids)
+                .enumerate()
+                .filter(|&(record, _)| exists(&records, record) && changes(record))
+                .for_each(|(_, id)| going.add(id));
+        }
+        self.judge(going.len().into(), going.len().into())?;
+        let columns: Vec<usize> = values.iter().map(|(column, _)| *column).collect();
+        for ids in going.batches() {
+            let mut wanted = Batch::new(columns.len());
+            (0..ids.len())
+                .for_each(|_| wanted.extend(values.iter().map(|(_, value)| Cell::from(value.as_deref()))));
+            let records = fetch(self.job.target, self.table, &ids)?;
+            let edits = Edits {
+                ids: &ids,
+                records: &records,
+                columns: &columns,
+                wanted: &wanted,
+                lines: &vec![0; ids.len()],
+            };
+            let updated = self.scribe.update(self.table, Action::Retired, &edits)?;
+            self.retired.records +=
+                updated.is_changed.iter().filter(|&&is_changed| is_changed).count() as u64;
+            self.refused.extend(updated.refused);
+            self.job.watch.advance(0)?;
+        }
+        Ok(())
+    }
+
+    /// Deleting a record that is referred to would leave a reference dangling, or set off a cascade that
+    /// undo knows nothing of.
+    fn delete(&mut self) -> Result<()> {
+        let absent = &self.roll.absent;
+        // Pairs of an absent record and another that it refers to.
+        let (mut among, mut kept) = (Vec::new(), Vec::new());
+        each_use(self.job.target, self.table, absent, &mut |found| match absent
+            .find(found.id)
+            .filter(|_| found.table == self.table.name)
+        {
+            Some(referrer) => among.push((referrer, found.of)),
+            None => kept.push(found.of),
+        })?;
+        among.sort_unstable();
+        let mut is_kept = vec![false; absent.len() as usize];
+        while let Some(record) = kept.pop() {
+            if !std::mem::replace(&mut is_kept[record as usize], true) {
+                kept.extend(with_first(&among, record));
+            }
+        }
+        let needs = among.iter().map(|&(referrer, referred)| (referred, referrer)).collect();
+        let order = waves::sort(is_kept.len(), needs).into_iter().flat_map(|wave| wave.drafts);
+        let going: Vec<u32> = order.filter(|&record| !is_kept[record as usize]).collect();
+        self.judge(going.len() as u64, absent.len().into())?;
+        if going.len() < is_kept.len() {
+            let records = counted((is_kept.len() - going.len()) as u64, "absent record");
+            self.retired
+                .notices
+                .push(format!("kept {records} of `{}` that others still refer to", self.table.name));
+        }
+        // All are read before any goes, since a cascade among them would hide some from the journal.
+        let parts = going
+            .chunks(4096)
+            .map(|part| images(self.job, self.table, &absent.ids, part))
+            .collect::<Result<Vec<_>>>()?;
+        for (ids, records) in parts {
+            let refused = self.scribe.delete(self.table, &ids, &records)?;
+            self.retired.records += (ids.len() - refused.len()) as u64;
+            self.refused.extend(refused);
+            self.job.watch.advance(0)?;
+        }
+        Ok(())
+    }
+}
+
+/// Those of these records that exist, as ids and whole.
+fn images(job: &Job<'_>, table: &Table, ids: &Ids, numbers: &[u32]) -> Result<(Batch, Batch)> {
+    let ids = ids.batch(numbers.iter().copied());
+    let records = fetch(job.target, table, &ids)?;
+    let found: Vec<usize> = (0..ids.len()).filter(|&record| exists(&records, record)).collect();
+    Ok((ids.select(found.iter().copied()), records.select(found)))
+}

@@ -1,0 +1,45 @@
+//! Finds the source column that a name means.
+
+use rowlift_model::names::{listed, simplified};
+use rowlift_model::{Error, Result};
+
+pub struct Headers<'a> {
+    pub names: &'a [String],
+    simplified: Vec<String>,
+}
+
+/// Signs that carry meaning, unlike punctuation: `Cost (€)` is not `Cost ($)`.
+fn units(name: &str) -> String {
+    name.chars()
+        .filter(|&c| matches!(c, '$' | '%' | '#' | '+' | '¢'..='¥' | '\u{20a0}'..='\u{20cf}'))
+        .collect()
+}
+
+impl<'a> Headers<'a> {
+    pub fn new(names: &'a [String]) -> Self {
+        Self { names, simplified: names.iter().map(|name| simplified(name)).collect() }
+    }
+
+    /// The header that is `name`, else the one that is but for case, spacing and punctuation and is not `taken`.
+    pub fn find(&self, name: &str, taken: impl Fn(&str) -> bool) -> Result<Option<usize>> {
+        if let Some(exact) = self.names.iter().position(|header| header == name.trim()) {
+            return Ok(Some(exact));
+        }
+        let (plain, unit) = (simplified(name), units(name));
+        let same_unit =
+            |header: &str| unit.is_empty() || [unit.as_str(), ""].contains(&units(header).as_str());
+        let alike: Vec<usize> = (0..self.names.len())
+            .filter(|&at| !plain.is_empty() && self.simplified[at] == plain)
+            .filter(|&at| same_unit(&self.names[at]) && !taken(&self.names[at]))
+            .collect();
+        match alike[..] {
+            [] => Ok(None),
+            [only] => Ok(Some(only)),
+            _ => Err(Error::stopped(format!(
+                "`{name}` could mean any of the source's columns {}",
+                listed(alike.iter().map(|&at| &self.names[at]))
+            ))
+            .help("name the one to use exactly, under `fields` or with --map")),
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! What became of each row, and why the failed ones failed.
+
+use std::collections::HashMap;
+
+use rowlift_model::{Batch, Cell, Chunk, ChunkKind, Counts, Result, Scope, SetNumber, Store};
+use serde::{Deserialize, Serialize};
+
+use crate::pack::{Packer, Unpacker, damaged};
+
+/// The numbers are stored, and never change.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    Error = 0,
+    Inserted = 1,
+    Updated = 2,
+    Unchanged = 3,
+    /// A later row has the same key, and this one's values were merged into it.
+    Superseded = 4,
+    OnlyInsert = 5,
+    OnlyUpdate = 6,
+    /// Retried after a later row or a newer set had dealt with its record.
+    Overtaken = 7,
+    /// Only during a transform: still to be decided.
+    Open = 8,
+    /// Only during a retry: it did not fail, so it keeps its outcome.
+    Done = 9,
+}
+
+impl Outcome {
+    fn from_code(code: u32) -> Option<Self> {
+        use Outcome::*;
+        [Error, Inserted, Updated, Unchanged, Superseded, OnlyInsert, OnlyUpdate, Overtaken]
+            .get(code as usize)
+            .copied()
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Outcome::Error => "error",
+            Outcome::Inserted => "inserted",
+            Outcome::Updated => "updated",
+            Outcome::Unchanged => "unchanged",
+            _ => "ignored",
+        }
+    }
+
+    pub fn why_ignored(self) -> Option<&'static str> {
+        match self {
+            Outcome::Superseded => {
+                Some("a later row has the same key; their values were merged, the later winning")
+            }
+            Outcome::OnlyInsert => Some("the record exists and the map has `only: insert`"),
+            Outcome::OnlyUpdate => Some("no record has the key and the map has `only: update`"),
+            Outcome::Overtaken => Some("a later row or a newer set has since written the record"),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn count(self, counts: &mut Counts) {
+        *match self {
+            Outcome::Error => &mut counts.errors,
+            Outcome::Inserted => &mut counts.inserted,
+            Outcome::Updated => &mut counts.updated,
+            Outcome::Unchanged => &mut counts.unchanged,
+            _ => &mut counts.ignored,
+        } += 1;
+    }
+
+    /// Whether the row's values count towards its record.
+    #[inline]
+    pub(crate) fn is_live(self) -> bool {
+        matches!(
+            self,
+            Outcome::Open | Outcome::Inserted | Outcome::Updated | Outcome::Unchanged | Outcome::Superseded
+        )
+    }
+}
+
+/// The outcomes of consecutive rows under one map, each with the id of its record.
+pub struct Outcomes {
+    pub outcomes: Vec<Outcome>,
+    pub records: Batch,
+}
+
+impl Outcomes {
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        Packer::default()
+            .batch(&self.records)
+            .numbers(self.outcomes.iter().map(|&outcome| outcome as u32))
+            .finish()
+    }
+
+    pub fn decode(data: &[u8]) -> Result<Self> {
+        let mut data = Unpacker(data);
+        let records = data.batch()?;
+        let outcomes =
+            data.numbers(records.len())?.into_iter().map(Outcome::from_code).collect::<Option<_>>();
+        Ok(Self { outcomes: outcomes.ok_or_else(damaged)?, records })
+    }
+}
+
+/// What like failures have in common.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Cause {
+    /// The source columns at fault. Their values stay with the staged row.
+    pub columns: Vec<usize>,
+    pub reason: String,
+}
+
+#[derive(Debug, Clone)]
+pub struct Failure {
+    pub row: u32,
+    cause: u32,
+    pub detail: Option<Box<str>>,
+}
+
+/// A million rows may fail for one reason, which is then kept once.
+#[derive(Debug, Clone, Default)]
+pub struct Failures {
+    causes: Vec<Cause>,
+    numbers: HashMap<Cause, u32>,
+    list: Vec<Failure>,
+}
+
+impl Failures {
+    pub(crate) fn cause(&mut self, columns: Vec<usize>, reason: impl Into<String>) -> u32 {
+        let cause = Cause { columns, reason: reason.into() };
+        *self.numbers.entry(cause).or_insert_with_key(|cause| {
+            self.causes.push(cause.clone());
+            self.causes.len() as u32 - 1
+        })
+    }
+
+    pub(crate) fn add(&mut self, row: u32, cause: u32, detail: Option<String>) {
+        self.list.push(Failure { row, cause, detail: detail.map(String::into_boxed_str) });
+    }
+
+    pub(crate) fn append(&mut self, other: Failures) {
+        let numbers: Vec<u32> =
+            other.causes.into_iter().map(|cause| self.cause(cause.columns, cause.reason)).collect();
+        self.list.extend(
+            other
+                .list
+                .into_iter()
+                .map(|failure| Failure { cause: numbers[failure.cause as usize], ..failure }),
+        );
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Failure, &Cause)> {
+        self.list.iter().map(|failure| (failure, &self.causes[failure.cause as usize]))
+    }
+
+    /// The chunks' bytes, in the order of the rows.
+    pub(crate) fn encode(mut self) -> Vec<Vec<u8>> {
+        const IN_A_CHUNK: usize = 16_384;
+        self.list.sort_by_key(|failure| failure.row);
+        let encode = |failures: &[Failure]| {
+            let mut used = indexmap::IndexSet::new();
+            let causes: Vec<u32> =
+                failures.iter().map(|failure| used.insert_full(failure.cause).0 as u32).collect();
+            let mut details = Batch::new(1);
+            details.extend(failures.iter().map(|failure| Cell::from(failure.detail.as_deref())));
+            Packer::default()
+                .json(&used.iter().map(|&cause| &self.causes[cause as usize]).collect::<Vec<_>>())
+                .batch(&details)
+                .numbers(failures.iter().map(|failure| failure.row))
+                .numbers(causes)
+                .finish()
+        };
+        self.list.chunks(IN_A_CHUNK).map(encode).collect()
+    }
+
+    fn decode(data: &[u8]) -> Result<Self> {
+        let mut data = Unpacker(data);
+        let (causes, details): (Vec<Cause>, Batch) = (data.json()?, data.batch()?);
+        let (rows, numbers) = (data.numbers(details.len())?, data.numbers(details.len())?);
+        if numbers.iter().any(|&cause| cause as usize >= causes.len()) {
+            return Err(damaged());
+        }
+        let failure = |at: usize| Failure {
+            row: rows[at],
+            cause: numbers[at],
+            detail: details.get(at, 0).text().map(Box::from),
+        };
+        Ok(Self { causes, numbers: HashMap::new(), list: (0..rows.len()).map(failure).collect() })
+    }
+
+    /// A set's failures, by the name of the map.
+    pub fn read(store: &dyn Store, set: SetNumber) -> Result<indexmap::IndexMap<String, Failures>> {
+        let mut by_map = indexmap::IndexMap::<String, Failures>::new();
+        for Chunk { id, map, .. } in store.list(ChunkKind::Failures, Scope::Set(set))? {
+            by_map.entry(map).or_default().append(Self::decode(&store.get(id)?)?);
+        }
+        Ok(by_map)
+    }
+
+    /// The numbers of the rows that failed under any map, ascending.
+    pub fn rows<'a>(all: impl IntoIterator<Item = &'a Failures>) -> Vec<u32> {
+        let mut rows: Vec<u32> =
+            all.into_iter().flat_map(|failures| failures.list.iter().map(|failure| failure.row)).collect();
+        rows.sort_unstable();
+        rows.dedup();
+        rows
+    }
+}

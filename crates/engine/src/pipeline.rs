@@ -1,0 +1,66 @@
+//! Runs computing on other threads while the calling thread does all the reading and writing.
+
+use std::sync::mpsc;
+use std::sync::{Mutex, PoisonError};
+
+use rowlift_model::{Error, Result};
+
+pub type Feed<'a, I> = &'a mut dyn FnMut(I) -> Result<()>;
+
+/// Pieces that each worker may have in hand or waiting. More would cost memory and gain nothing.
+const IN_FLIGHT: usize = 3;
+
+/// Gives what `feed` sends to `work`, on a thread for each core, and the results to `finish` in order.
+pub fn spread<I: Send, O: Send>(
+    feed: impl FnOnce(Feed<'_, I>) -> Result<()>,
+    work: impl Fn(I) -> Result<O> + Sync,
+    finish: impl FnMut(O) -> Result<()>,
+) -> Result<()> {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    run(cores.min(4), feed, work, finish)
+}
+
+/// The same on one other thread, for work that carries state from piece to piece.
+pub fn beside<I: Send, O: Send>(
+    feed: impl FnOnce(Feed<'_, I>) -> Result<()>,
+    work: impl FnMut(I) -> Result<O> + Send,
+    finish: impl FnMut(O) -> Result<()>,
+) -> Result<()> {
+    let work = Mutex::new(work);
+    run(1, feed, |piece| work.lock().unwrap_or_else(PoisonError::into_inner)(piece), finish)
+}
+
+fn run<I: Send, O: Send>(
+    threads: usize,
+    feed: impl FnOnce(Feed<'_, I>) -> Result<()>,
+    work: impl Fn(I) -> Result<O> + Sync,
+    mut finish: impl FnMut(O) -> Result<()>,
+) -> Result<()> {
+    let gone = || Error::system("a worker thread stopped");
+    std::thread::scope(|scope| {
+        let workers: Vec<_> = (0..threads)
+            .map(|_| {
+                let (to_worker, pieces) = mpsc::channel::<I>();
+                let (results, from_worker) = mpsc::channel();
+                let work = &work;
+                scope.spawn(move || pieces.into_iter().all(|piece| results.send(work(piece)).is_ok()));
+                (to_worker, from_worker)
+            })
+            .collect();
+        let (mut sent, mut finished) = (0, 0);
+        let mut finish_one = |finished: &mut usize| {
+            let result = workers[*finished % threads].1.recv().map_err(|_| gone())?;
+            *finished += 1;
+            finish(result?)
+        };
+        feed(&mut |piece| {
+            workers[sent % threads].0.send(piece).map_err(|_| gone())?;
+            sent += 1;
+            if sent - finished >= threads * IN_FLIGHT { finish_one(&mut finished) } else { Ok(()) }
+        })?;
+        while finished < sent {
+            finish_one(&mut finished)?;
+        }
+        Ok(())
+    })
+}

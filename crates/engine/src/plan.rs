@@ -1,0 +1,217 @@
+//! A map compiled against its table and a set's headers: names are column numbers from here on.
+
+use rowlift_model::{Batch, Cell, Kind, Limit, Missing, Only, Table, compare};
+
+use crate::convert::{Converter, Misfit};
+use crate::digest::Weight;
+
+pub struct Plan {
+    pub name: String,
+    pub connection: Option<String>,
+    pub table: Table,
+    /// One for each column that is written.
+    pub(crate) fields: Vec<Field>,
+    pub(crate) lookups: Vec<Lookup>,
+    pub(crate) case_sensitive: Option<bool>,
+    pub(crate) match_empty: bool,
+    pub(crate) only: Option<Only>,
+    pub(crate) retirement: Option<Retirement>,
+    pub notices: Vec<String>,
+}
+
+pub(crate) struct Field {
+    pub column: usize,
+    pub weight: Weight,
+    /// One, or for a reference one for each column by which it is looked up.
+    pub inputs: Vec<Input>,
+    pub lookup: Option<usize>,
+    pub is_list: bool,
+    pub is_key: bool,
+    pub missing: Missing,
+}
+
+/// One way to find records that are referred to. Fields that look up alike share it, so that
+/// `Oslo` in two columns makes one record.
+pub(crate) struct Lookup {
+    pub table: Table,
+    pub by: Vec<usize>,
+    pub weights: Vec<Weight>,
+    /// The column whose value a reference stores.
+    pub yields: usize,
+    pub case_sensitive: bool,
+    /// Whether a `sys_id` finds its record too.
+    pub or_id: bool,
+    /// Whether the table is the map's own, so that the set's rows count.
+    pub in_set: bool,
+    pub creates: bool,
+}
+
+pub(crate) struct Retirement {
+    /// The values to set; with none, the record is deleted.
+    pub values: Option<Vec<(usize, Option<String>)>>,
+    pub limit: Limit,
+}
+
+pub(crate) enum Origin {
+    Column(usize),
+    Constant(String),
+    Nowhere,
+}
+
+/// Where a value comes from, and how it is read.
+pub(crate) struct Input {
+    /// As under `fields`.
+    pub target: String,
+    pub origin: Origin,
+    pub kind: Kind,
+    pub converter: Converter,
+    pub copy_empty: bool,
+    pub null_text: Option<String>,
+    /// Keys, and the values by which records are looked up, lose the spaces around them.
+    pub trim: bool,
+    pub unknown_choice: Missing,
+}
+
+/// A converted cell: absent leaves the record's value, empty clears it.
+pub(crate) struct Value<'a> {
+    pub cell: Cell<'a>,
+    pub remark: Option<&'static str>,
+}
+
+impl Input {
+    pub fn source(&self) -> Option<usize> {
+        match self.origin {
+            Origin::Column(column) => Some(column),
+            Origin::Constant(_) | Origin::Nowhere => None,
+        }
+    }
+
+    /// The cell to convert or, as an error, what a cell that says nothing comes to.
+    #[inline]
+    pub fn written<'a>(&'a self, cells: &'a Batch, row: usize) -> Result<Cell<'a>, Cell<'a>> {
+        let cell = match &self.origin {
+            Origin::Column(column) => cells.get(row, *column),
+            Origin::Constant(text) => Cell::Text(text),
+            Origin::Nowhere => Cell::Absent,
+        };
+        let bare = compare::trimmed(cell.as_str());
+        match cell {
+            Cell::Absent => Err(Cell::Absent),
+            _ if self.null_text.as_deref() == Some(bare) => Err(Cell::Empty),
+            _ if bare.is_empty() && !self.copy_empty => Err(Cell::Absent),
+            // A database's empty string is not its NULL.
+            _ if bare.is_empty() => {
+                Err(if self.kind == Kind::Text && !self.trim { cell } else { Cell::Empty })
+            }
+            Cell::Text(_) if self.trim => Ok(Cell::Text(bare)),
+            _ => Ok(cell),
+        }
+    }
+
+    #[inline]
+    pub fn read<'a>(
+        &'a self,
+        cells: &'a Batch,
+        row: usize,
+        scratch: &'a mut String,
+    ) -> Result<Value<'a>, Misfit> {
+        let written = match self.written(cells, row) {
+            Ok(written) => written,
+            Err(cell) => return Ok(Value { cell, remark: None }),
+        };
+        match self.converter.convert(written, scratch) {
+            Ok(converted) => {
+                let cell = match (converted.text, written) {
+                    ("", _) if self.copy_empty => Cell::Empty,
+                    ("", _) => Cell::Absent,
+                    (text, Cell::Number(_)) if self.kind == Kind::Other => Cell::Number(text),
+                    (text, _) => Cell::Text(text),
+                };
+                Ok(Value { cell, remark: converted.remark })
+            }
+            Err(Misfit::UnknownChoice) if self.unknown_choice == Missing::Ignore => Ok(Value {
+                cell: Cell::Empty,
+                remark: Some("not among the choices; the field was stored empty"),
+            }),
+            Err(Misfit::UnknownChoice) if self.unknown_choice == Missing::Keep => Ok(Value {
+                cell: Cell::Absent,
+                remark: Some("not among the choices; the field kept its value"),
+            }),
+            Err(misfit) => Err(misfit),
+        }
+    }
+
+    /// For a cell that is known to convert, or whose row fails anyway.
+    #[inline]
+    pub fn cell<'a>(&'a self, cells: &'a Batch, row: usize, scratch: &'a mut String) -> Cell<'a> {
+        self.read(cells, row, scratch).map_or(Cell::Absent, |value| value.cell)
+    }
+}
+
+impl Field {
+    pub fn sources(&self) -> Vec<usize> {
+        self.inputs.iter().filter_map(Input::source).collect()
+    }
+}
+
+impl Plan {
+    /// The source columns that it reads.
+    pub fn sources(&self) -> impl Iterator<Item = usize> {
+        self.fields.iter().flat_map(Field::sources)
+    }
+
+    /// The searches that an index should serve, each as a table's name and its columns.
+    pub fn searches(&self) -> Vec<(&str, Vec<String>)> {
+        let key: Vec<usize> = self.keys().map(|field| field.column).collect();
+        let lookups = self.lookups.iter().map(|lookup| (&lookup.table, &lookup.by));
+        let searches = lookups
+            .chain([(&self.table, &key)])
+            .filter(|(table, by)| !by.is_empty() && **by != table.identity);
+        searches.map(|(table, by)| (table.name.as_str(), table.names(by))).collect()
+    }
+
+    /// Every table that it may write.
+    pub fn written_tables(&self) -> impl Iterator<Item = &Table> {
+        self.lookups.iter().filter(|lookup| lookup.creates).map(|lookup| &lookup.table).chain([&self.table])
+    }
+
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &Field> {
+        self.fields.iter().filter(|field| field.is_key)
+    }
+
+    pub(crate) fn has_key(&self) -> bool {
+        self.keys().next().is_some()
+    }
+
+    pub(crate) fn key_sources(&self) -> Vec<usize> {
+        self.keys().flat_map(Field::sources).collect()
+    }
+
+    pub(crate) fn keeps_case(&self) -> bool {
+        self.case_sensitive == Some(true)
+    }
+
+    pub(crate) fn field_of(&self, column: usize) -> Option<usize> {
+        self.fields.iter().position(|field| field.column == column)
+    }
+
+    /// Whether a lookup asks for just what the coalesce key holds.
+    pub(crate) fn is_by_key(&self, lookup: &Lookup) -> bool {
+        lookup.in_set
+            && lookup.case_sensitive == self.keeps_case()
+            && self.keys().all(|field| field.lookup.is_none())
+            && self.keys().map(|field| field.column).eq(lookup.by.iter().copied())
+    }
+
+    /// The fields whose values must be distinct, beyond what coalescing sees to.
+    pub(crate) fn distinct_fields(&self) -> Vec<usize> {
+        let is_the_key = |field: &Field| field.is_key && self.keys().count() == 1 && !self.keeps_case();
+        let distinct = |field: &Field| self.table.columns[field.column].unique && !is_the_key(field);
+        (0..self.fields.len()).filter(|&field| distinct(&self.fields[field])).collect()
+    }
+
+    /// Whether new records' ids can be made before they are written.
+    pub(crate) fn mints_ids(&self) -> bool {
+        self.table.own && self.field_of(0).is_none()
+    }
+}

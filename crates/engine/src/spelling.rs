@@ -1,0 +1,76 @@
+//! Settles how each column spells its dates or numbers, from the whole staged column.
+
+use std::collections::BTreeMap;
+
+use rowlift_model::{Error, Result};
+
+use crate::convert::Census;
+use crate::plan::Plan;
+use crate::staging::Staged;
+use crate::survey::InputNumber;
+use crate::transform::Job;
+
+/// The spellings of a flow's columns, by map and field.
+pub type Spellings = BTreeMap<String, String>;
+
+fn name(plan: &Plan, (field, part): InputNumber) -> String {
+    format!("{}.{}", plan.name, plan.fields[field].inputs[part].target)
+}
+
+/// The inputs whose spelling is not declared.
+pub fn open_inputs(plan: &Plan) -> Vec<InputNumber> {
+    let inputs = plan.fields.iter().enumerate().flat_map(|(at, field)| {
+        field.inputs.iter().enumerate().map(move |(part, input)| ((at, part), input))
+    });
+    inputs
+        .filter(|(_, input)| input.source().is_some() && input.converter.census().is_some())
+        .map(|(number, _)| number)
+        .collect()
+}
+
+pub fn any_remembered(plan: &Plan, job: &Job<'_>) -> bool {
+    open_inputs(plan).into_iter().any(|input| job.spellings.contains_key(&name(plan, input)))
+}
+
+/// Teaches the plan's converters their spellings, and returns those.
+pub fn settle(plan: &mut Plan, staged: &Staged<'_>, job: &Job<'_>) -> Result<Spellings> {
+    let census = |(field, part): InputNumber| {
+        Some(((field, part), plan.fields[field].inputs[part].converter.census()?))
+    };
+    let mut censuses: Vec<(InputNumber, Census)> = open_inputs(plan).into_iter().filter_map(census).collect();
+    staged.each(|cells, lines| {
+        for ((field, part), census) in &mut censuses {
+            let input = &plan.fields[*field].inputs[*part];
+            for (row, &line) in lines.iter().enumerate() {
+                if let Ok(cell) = input.written(cells, row) {
+                    census.see(cell, line);
+                }
+            }
+        }
+        job.watch.advance(0)
+    })?;
+    let mut settled = Spellings::new();
+    for (number, census) in censuses {
+        let name = name(plan, number);
+        let input = &mut plan.fields[number.0].inputs[number.1];
+        let header =
+            input.source().and_then(|column| job.set.layout.columns.get(column)).map_or("", String::as_str);
+        let locate = |error: Error| {
+            let place = match (job.set.request.is_some(), input.kind) {
+                (false, _) => format!("under `fields: {}:`", input.target),
+                (true, rowlift_model::Kind::Date | rowlift_model::Kind::DateTime) => {
+                    "with --date-format".into()
+                }
+                (true, _) => "with --number-format".into(),
+            };
+            let help = format!("{} ({place})", error.help.as_deref().unwrap_or("set `format:`"));
+            error.at(format!("column `{header}`")).help(help)
+        };
+        let remembered = job.spellings.get(&name).map(String::as_str);
+        if let Some(spelling) = census.settle(remembered, job.may_settle).map_err(locate)? {
+            input.converter.spell(&spelling)?;
+            settled.insert(name, spelling);
+        }
+    }
+    Ok(settled)
+}

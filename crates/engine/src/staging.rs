@@ -1,0 +1,173 @@
+//! Puts a source's rows in the store as written, and reads them back.
+
+use std::ops::ControlFlow;
+use std::sync::mpsc;
+
+use rowlift_model::{
+    Batch, Chunk, ChunkKind, Error, Fault, Reading, Result, Rows, Scope, SetNumber, Source, Store, Watch,
+};
+
+use crate::pack::{Packer, Unpacker};
+use crate::pipeline;
+
+/// Row numbers are kept in 32 bits, with a few values set aside as marks.
+const MOST_ROWS: u64 = 2_000_000_000;
+
+pub fn encode(rows: &Rows) -> Vec<u8> {
+    Packer::default().batch(&rows.cells).numbers(rows.lines.iter().copied()).json(&rows.faults).finish()
+}
+
+pub fn decode(data: &[u8]) -> Result<Rows> {
+    unpack(&mut Unpacker(data))
+}
+
+fn unpack(data: &mut Unpacker<'_>) -> Result<Rows> {
+    let cells = data.batch()?;
+    Ok(Rows { lines: data.numbers(cells.len())?, faults: data.json()?, cells })
+}
+
+/// Reads `source` on a thread of its own, up to `limit` rows, and gives `keep` each encoded batch.
+/// Returns the number of rows too.
+pub fn read(
+    source: &mut (dyn Source + Send),
+    batch_size: usize,
+    limit: Option<usize>,
+    watch: &Watch,
+    mut keep: impl FnMut(Chunk, Vec<u8>) -> Result<()>,
+) -> Result<(Reading, u64)> {
+    let (sender, batches) = mpsc::sync_channel(4);
+    std::thread::scope(|scope| {
+        let reader = scope.spawn(move || {
+            let mut left = limit.unwrap_or(usize::MAX);
+            source.read(batch_size.min(left).max(1), &mut |mut rows| {
+                if rows.cells.len() > left {
+                    rows = select(&rows, &(0..left).collect::<Vec<_>>());
+                }
+                left -= rows.cells.len();
+                let wanted = sender.send(rows).is_ok() && left > 0;
+                Ok(if wanted { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+            })
+        });
+        let mut total = 0;
+        for rows in batches.into_iter().filter(|rows| !rows.cells.is_empty()) {
+            let count = rows.cells.len();
+            let chunk = Chunk { first_row: total as u32, rows: count as u32, ..Chunk::default() };
+            total += count as u64;
+            if total > MOST_ROWS {
+                return Err(Error::input("the source has over 2,000,000,000 rows").help("load it in parts"));
+            }
+            keep(chunk, encode(&rows))?;
+            watch.advance(count)?;
+        }
+        let reading = reader.join().map_err(|_| Error::system("the source's reader stopped"))??;
+        watch.advance(0)?;
+        Ok((reading, total))
+    })
+}
+
+fn select(rows: &Rows, chosen: &[usize]) -> Rows {
+    let faults = rows
+        .faults
+        .iter()
+        .filter_map(|fault| Some(Fault { row: chosen.binary_search(&fault.row).ok()?, ..fault.clone() }));
+    Rows {
+        cells: rows.cells.select(chosen.iter().copied()),
+        lines: chosen.iter().map(|&row| rows.lines[row]).collect(),
+        faults: faults.collect(),
+    }
+}
+
+/// A staged batch that is still encoded, so that another thread can do the decoding.
+pub struct Stored {
+    kind: ChunkKind,
+    first_row: u32,
+    data: Vec<u8>,
+}
+
+/// Staged rows with their numbers in the set, counted from 0.
+pub struct Numbered {
+    pub rows: Rows,
+    pub numbers: Vec<u32>,
+}
+
+impl Stored {
+    pub fn decode(&self) -> Result<Numbered> {
+        let mut data = Unpacker(&self.data);
+        let rows = unpack(&mut data)?;
+        let numbers = match self.kind {
+            ChunkKind::Kept => data.numbers(rows.cells.len())?,
+            _ => (self.first_row..).take(rows.cells.len()).collect(),
+        };
+        Ok(Numbered { rows, numbers })
+    }
+}
+
+/// The rows that a set still has: all of them or, after retention, those that failed.
+pub struct Staged<'a> {
+    store: &'a dyn Store,
+    chunks: Vec<Chunk>,
+}
+
+impl<'a> Staged<'a> {
+    pub fn open(store: &'a dyn Store, set: SetNumber) -> Result<Self> {
+        let mut chunks = store.list(ChunkKind::Staged, Scope::Set(set))?;
+        chunks.extend(store.list(ChunkKind::Kept, Scope::Set(set))?);
+        Ok(Self { store, chunks })
+    }
+
+    /// Sends, in order, the batches whose range of row numbers is `wanted`.
+    pub fn feed(
+        &self,
+        wanted: impl Fn(std::ops::Range<usize>) -> bool,
+        send: pipeline::Feed<'_, Stored>,
+    ) -> Result<()> {
+        let range = |chunk: &Chunk| chunk.first_row as usize..(chunk.first_row + chunk.rows) as usize;
+        for chunk in self.chunks.iter().filter(|chunk| wanted(range(chunk))) {
+            send(Stored { kind: chunk.kind, first_row: chunk.first_row, data: self.store.get(chunk.id)? })?;
+        }
+        Ok(())
+    }
+
+    /// Visits every batch, decoded on another thread.
+    pub fn each(&self, mut visit: impl FnMut(&Batch, &[u32]) -> Result<()>) -> Result<()> {
+        let finish = |batch: Numbered| visit(&batch.rows.cells, &batch.rows.lines);
+        pipeline::beside(|send| self.feed(|_| true, send), |stored| stored.decode(), finish)
+    }
+
+    /// Visits the rows with these numbers, which ascend, each as its number, its batch and its place there.
+    pub fn pick(
+        &self,
+        numbers: &[u32],
+        mut visit: impl FnMut(u32, &Rows, usize) -> Result<()>,
+    ) -> Result<()> {
+        self.feed(|range| any_within(numbers, range), &mut |stored| {
+            let batch = stored.decode()?;
+            let mut picked =
+                batch.numbers.iter().enumerate().filter(|(_, number)| numbers.binary_search(number).is_ok());
+            picked.try_for_each(|(at, &number)| visit(number, &batch.rows, at))
+        })
+    }
+
+    /// Drops all rows but those with these numbers, which ascend.
+    pub fn keep_only(self, numbers: &[u32]) -> Result<()> {
+        for chunk in &self.chunks {
+            if any_within(numbers, chunk.first_row as usize..(chunk.first_row + chunk.rows) as usize) {
+                let data = self.store.get(chunk.id)?;
+                let batch = Stored { kind: chunk.kind, first_row: chunk.first_row, data }.decode()?;
+                let chosen: Vec<usize> = (0..batch.numbers.len())
+                    .filter(|&at| numbers.binary_search(&batch.numbers[at]).is_ok())
+                    .collect();
+                let mut kept = encode(&select(&batch.rows, &chosen));
+                kept.extend(Packer::default().numbers(chosen.iter().map(|&at| batch.numbers[at])).finish());
+                self.store.put(&Chunk { kind: ChunkKind::Kept, ..chunk.clone() }, &kept)?;
+            }
+            self.store.remove(chunk.id)?;
+        }
+        Ok(())
+    }
+}
+
+fn any_within(numbers: &[u32], range: std::ops::Range<usize>) -> bool {
+    let first = numbers.partition_point(|&number| (number as usize) < range.start);
+    numbers.get(first).is_some_and(|&number| (number as usize) < range.end)
+}

@@ -1,0 +1,229 @@
+//! Runs one map over one set: survey, match, settle, write.
+
+use rowlift_model::names::counted;
+use rowlift_model::{
+    Attempt, Batch, Cell, Chunk, ChunkKind, Counts, ImportSet, MapReport, Only, Phase, Result, SetNumber,
+    Store, Target, Watch,
+};
+
+use crate::absent::Roll;
+use crate::draft::is_drafted;
+use crate::matching::{Matches, match_rows};
+use crate::outcome::{Failures, Outcome, Outcomes};
+use crate::plan::Plan;
+use crate::scribe::Scribe;
+use crate::settle::{Facts, Settled, settle};
+use crate::spelling::{self, Spellings};
+use crate::staging::Staged;
+use crate::survey::{NONE, Survey, survey};
+use crate::write::{Written, write};
+use crate::{pipeline, retry};
+
+/// The records in one write, unless a test says otherwise.
+pub const WINDOW: usize = 4096;
+
+/// The circumstances of a transform. The caller holds the transactions and the write locks.
+#[derive(Clone, Copy)]
+pub struct Job<'a> {
+    pub store: &'a dyn Store,
+    pub target: &'a dyn Target,
+    pub set: &'a ImportSet,
+    pub watch: &'a Watch,
+    /// The time and the user that records are stamped with.
+    pub now: &'a str,
+    pub user: &'a str,
+    /// Whether the set is the latest whole reading of its source, so that `absent` may act.
+    pub is_complete: bool,
+    /// Whether only the rows that failed before are run.
+    pub is_retry: bool,
+    /// The later sets whose writes stand.
+    pub newer_sets: &'a [SetNumber],
+    pub spellings: &'a Spellings,
+    pub may_settle: bool,
+    pub window: usize,
+}
+
+/// A chunk that is yet to be stored.
+pub type Packed = (Chunk, Vec<u8>);
+
+pub struct Transformed {
+    /// Its counts cover all rows, on a retry too.
+    pub report: MapReport,
+    pub notices: Vec<String>,
+    /// Those to remember for the flow.
+    pub spellings: Spellings,
+    /// Ascending.
+    pub failed_rows: Vec<u32>,
+    /// The outcomes and failures. The caller stores them, since they outlast a rollback.
+    pub chunks: Vec<Packed>,
+    /// For [`crate::retire`], if the map has `absent`.
+    pub roll: Option<Roll>,
+}
+
+pub fn transform(plan: &mut Plan, job: &Job<'_>) -> Result<Transformed> {
+    let staged = Staged::open(job.store, job.set.number)?;
+    let earlier = if job.is_retry { retry::earlier_outcomes(plan, job)? } else { Vec::new() };
+    let mut open = vec![if job.is_retry { Outcome::Done } else { Outcome::Open }; job.set.rows as usize];
+    let was = earlier.iter().flat_map(|(_, batch)| &batch.outcomes);
+    open.iter_mut()
+        .zip(was)
+        .filter(|(_, was)| **was == Outcome::Error)
+        .for_each(|(outcome, _)| *outcome = Outcome::Open);
+
+    let (mut survey, spellings) = survey_spelled(plan, &staged, &open, job)?;
+    let plan = &*plan;
+    job.watch.begin(Phase::Matching, 0);
+    let mut roll = plan.retirement.as_ref().map(|_| Roll::read(plan, job)).transpose()?;
+    let (matches, advice) = match_rows(plan, &mut survey, roll.as_mut(), job)?;
+    apply_only(plan, &mut survey, &matches);
+    if job.is_retry {
+        retry::mark_overtaken(plan, &mut survey, &matches, &earlier, job)?;
+    }
+
+    let facts = Facts { plan, survey: &survey, matches: &matches };
+    let (settled, written) = write_until_sound(facts, &staged, job)?;
+    let label = Scribe::new(job, plan).label(&plan.table);
+    if let Some(roll) = &mut roll {
+        roll.adopt(facts, &written.outcomes, label.clone(), job)?;
+    }
+    let mut notices =
+        [plan.notices.clone(), remarks(plan, &survey), settled.notices(facts, &written.outcomes), advice]
+            .concat();
+    let superseded =
+        written.outcomes.iter().filter(|&&outcome| outcome == Outcome::Superseded).count() as u64;
+    if superseded > 0 {
+        notices.push(format!(
+            "{} had the key of a later row: merged in file order, later values winning",
+            counted(superseded, "row")
+        ));
+    }
+    let (counts, mut chunks) = outcomes(&matches, &written, &earlier, &label)?;
+    let mut failures = survey.failures;
+    failures.append(settled.failures);
+    failures.append(written.refused);
+    let failed_rows = Failures::rows([&failures]);
+    chunks.extend(
+        failures
+            .encode()
+            .into_iter()
+            .map(|data| (Chunk { kind: ChunkKind::Failures, ..label.clone() }, data)),
+    );
+    let (map, table, connection) = (plan.name.clone(), plan.table.name.clone(), plan.connection.clone());
+    let report = MapReport { map, table, connection, counts, created: written.created };
+    Ok(Transformed { report, notices, spellings, failed_rows, chunks, roll })
+}
+
+/// Most files are all ISO, so spellings are looked into only once a value fails or one is remembered.
+fn survey_spelled(
+    plan: &mut Plan,
+    staged: &Staged<'_>,
+    open: &[Outcome],
+    job: &Job<'_>,
+) -> Result<(Survey, Spellings)> {
+    let run = |plan: &Plan, hasty| {
+        job.watch.begin(Phase::Checking, open.len() as u64);
+        survey(plan, staged, open, hasty, job.watch)
+    };
+    let first = if spelling::any_remembered(plan, job) { None } else { Some(run(plan, true)?) };
+    let is_sure = first.as_ref().is_some_and(|first| first.misfits.is_empty());
+    let spellings = if is_sure { Spellings::new() } else { spelling::settle(plan, staged, job)? };
+    match first.filter(|first| first.is_whole && spellings.is_empty()) {
+        Some(first) => Ok((first, spellings)),
+        None => Ok((run(plan, false)?, spellings)),
+    }
+}
+
+fn apply_only(plan: &Plan, survey: &mut Survey, matches: &Matches) {
+    let Some(only) = plan.only else { return };
+    for (outcome, &subject) in survey.outcomes.iter_mut().zip(&matches.subject) {
+        if *outcome == Outcome::Open && subject != NONE {
+            *outcome = match (only, matches.is_stored(subject)) {
+                (Only::Insert, true) => Outcome::OnlyInsert,
+                (Only::Update, false) => Outcome::OnlyUpdate,
+                _ => Outcome::Open,
+            };
+        }
+    }
+}
+
+/// A refusal comes only with the write. If other rows referred to the refused one, or records were created
+/// for it alone, the attempt is taken back and made again with that row known to fail.
+fn write_until_sound(facts: Facts<'_>, staged: &Staged<'_>, job: &Job<'_>) -> Result<(Settled, Written)> {
+    let mut refused = Failures::default();
+    loop {
+        let settled = settle(facts, &refused);
+        let writes = settled
+            .outcomes
+            .iter()
+            .filter(|&&outcome| is_drafted(outcome) && outcome != Outcome::Superseded)
+            .count();
+        job.watch.begin(Phase::Writing, writes as u64);
+        job.target.attempt(Attempt::Begin)?;
+        let mut scribe = Scribe::new(job, facts.plan);
+        let written = write(facts, &settled, staged, job, &mut scribe)?;
+        if !written.is_spoilt {
+            job.target.attempt(Attempt::Keep)?;
+            return Ok((settled, written));
+        }
+        job.target.attempt(Attempt::Discard)?;
+        scribe.forget()?;
+        refused.append(written.refused);
+    }
+}
+
+fn remarks(plan: &Plan, survey: &Survey) -> Vec<String> {
+    let remark = |(((field, part), remark), &rows): (&((usize, usize), &str), &u64)| {
+        format!("`{}` in {}: {remark}", plan.fields[*field].inputs[*part].target, counted(rows, "row"))
+    };
+    survey.remarks.iter().map(remark).collect()
+}
+
+/// Counts the outcomes and packs them, each with the id of its record.
+fn outcomes(
+    matches: &Matches,
+    written: &Written,
+    earlier: &[(u32, Outcomes)],
+    label: &Chunk,
+) -> Result<(Counts, Vec<Packed>)> {
+    const IN_A_CHUNK: usize = 16_384;
+    let pack = |(number, some): (usize, &[Outcome])| {
+        let first_row = number * IN_A_CHUNK;
+        let mut batch = Outcomes {
+            outcomes: some.to_vec(),
+            records: Batch::with_capacity(1, some.len(), some.len() * 32),
+        };
+        for (at, outcome) in batch.outcomes.iter_mut().enumerate() {
+            let subject = matches.subject[first_row + at];
+            let has_record = subject != NONE && (outcome.is_live() || matches.is_stored(subject));
+            let assigned = written.assigned.get(subject as usize).filter(|&&id| id != NONE);
+            let mut push = |id: &str| batch.records.push(Cell::Text(id));
+            match (earlier.get(number), has_record.then(|| matches.id(subject)), assigned) {
+                (Some((_, was)), ..) if *outcome == Outcome::Done => {
+                    *outcome = was.outcomes.get(at).copied().unwrap_or(Outcome::Error);
+                    batch.records.push(was.records.get(at, 0));
+                }
+                (_, Some(Some(id)), _) => matches.ids.with(id, &mut push),
+                (_, Some(None), Some(&id)) => written.ids.with(id, &mut push),
+                _ => batch.records.push(Cell::Empty),
+            }
+        }
+        let chunk = Chunk {
+            kind: ChunkKind::Outcomes,
+            first_row: first_row as u32,
+            rows: some.len() as u32,
+            ..label.clone()
+        };
+        Ok((chunk, batch.encode(), batch.outcomes))
+    };
+    let (mut counts, mut chunks) = (Counts::default(), Vec::new());
+    pipeline::spread(
+        |send| written.outcomes.chunks(IN_A_CHUNK).enumerate().try_for_each(send),
+        pack,
+        |(chunk, data, outcomes)| {
+            outcomes.iter().for_each(|outcome| outcome.count(&mut counts));
+            chunks.push((chunk, data));
+            Ok(())
+        },
+    )?;
+    Ok((counts, chunks))
+}
