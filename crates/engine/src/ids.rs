@@ -1,9 +1,8 @@
 //! Record ids: one text for each record, made, taken apart and kept compactly.
 
 use std::borrow::Cow;
-use std::time::{SystemTime, UNIX_EPOCH};
 
-use rowlift_model::{Batch, Cell, Probe, Table};
+use rowlift_model::{Batch, Cell, Mint, Probe, Table};
 
 /// The id of a record whose first `width` cells are its identity. A compound one is a JSON array.
 #[inline]
@@ -28,29 +27,6 @@ pub fn probe<'a>(table: &Table, ids: impl IntoIterator<Item = &'a str>) -> Probe
     let mut values = Batch::new(table.identity.len());
     ids.into_iter().for_each(|id| push_identity(&mut values, id, table.identity.len()));
     Probe { columns: table.identity.clone(), values }
-}
-
-/// Makes `sys_id`s: the time in milliseconds, 48 random bits and a counter. They ascend, so an index on
-/// them grows at its end.
-#[derive(Debug)]
-pub struct Mint(u128);
-
-impl Default for Mint {
-    fn default() -> Self {
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
-        Self(now << 80 | u128::from(rand::random::<u64>() >> 16) << 32)
-    }
-}
-
-impl Mint {
-    fn advance(&mut self) -> [u8; 16] {
-        self.0 += 1;
-        self.0.to_be_bytes()
-    }
-
-    pub fn sys_id(&mut self) -> String {
-        const_hex::encode(self.advance())
-    }
 }
 
 /// Cannot start UTF-8, so it marks the 16 bytes of a packed `sys_id`.

@@ -32,7 +32,6 @@ mod write;
 pub use absent::{Retired, Roll, retire};
 pub use compile::{Context, compile, constant};
 pub use headers::Headers;
-pub use ids::Mint;
 pub use journal::{Action, Entry};
 pub use outcome::{Cause, Failure, Failures, Outcome, Outcomes};
 pub use plan::Plan;

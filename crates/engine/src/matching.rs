@@ -2,11 +2,11 @@
 //!
 //! The rows that share a key are one *subject*, known by the number of its first row.
 
-use rowlift_model::{Among, Batch, Cell, Missing, Probe, Result, Search};
+use rowlift_model::{Among, Batch, Cell, Mint, Missing, Probe, Result, Search};
 
 use crate::absent::Roll;
 use crate::digest::{self, Digests, Index, NOTHING};
-use crate::ids::{Ids, Mint, id_of};
+use crate::ids::{Ids, id_of};
 use crate::lookup::Answer;
 use crate::outcome::Outcome;
 use crate::pipeline;

@@ -1,11 +1,11 @@
 //! Makes every write that a set makes, and journals it. Nothing else in the engine writes records, but undo.
 
 use rowlift_model::{
-    Batch, Cell, Change, Chunk, ChunkKind, Column, Error, Refusal, Result, SYS_CREATED_BY, SYS_CREATED_ON,
-    SYS_MOD_COUNT, SYS_UPDATED_BY, SYS_UPDATED_ON, Table, Write, compare,
+    Batch, Cell, Change, Chunk, ChunkKind, Column, Error, Mint, Refusal, Result, SYS_CREATED_BY,
+    SYS_CREATED_ON, SYS_MOD_COUNT, SYS_UPDATED_BY, SYS_UPDATED_ON, Table, Write, compare,
 };
 
-use crate::ids::{self, Mint, id_of};
+use crate::ids::{self, id_of};
 use crate::journal::{Action, Entry, Fingerprinter, Heading};
 use crate::plan::Plan;
 use crate::records::{exists, fetch};

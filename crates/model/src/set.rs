@@ -118,6 +118,10 @@ pub struct ImportSet {
     pub delete_after_processing: bool,
     /// The `sys_id` of the flow's source; none for `import`.
     pub data_source: Option<String>,
+    /// The `sys_id` of the schedule that started it.
+    pub schedule: Option<String>,
+    /// The tables that its maps write.
+    pub targets: Vec<String>,
     pub origin: Origin,
     /// The file or query that was read.
     pub source: String,
@@ -161,6 +165,33 @@ impl ImportSet {
             errors: sum.errors + map.errors,
             retired: sum.retired + map.retired,
         })
+    }
+
+    /// Its columns in `sys_import_set`, as canonical text. A trial that was rolled back counts for nothing.
+    pub fn columns(&self) -> Vec<(&'static str, Option<String>)> {
+        let has_run = self.stands() || self.state == State::Undone;
+        let counts = if has_run { self.counts() } else { Counts::default() };
+        let text = |value: &dyn ToString| Some(value.to_string());
+        vec![
+            ("number", text(&self.number)),
+            ("state", text(&self.state)),
+            ("table_name", text(&self.flow)),
+            ("name", text(&self.name)),
+            ("description", self.description.clone()),
+            ("active", text(&self.active)),
+            ("delete_after_processing", text(&self.delete_after_processing)),
+            ("data_source", self.data_source.clone()),
+            ("schedule_id", self.schedule.clone()),
+            ("row_count", text(&self.rows)),
+            ("run_time", text(&self.run_time)),
+            ("started_on", text(&self.started_on)),
+            ("completed_on", self.completed_on.clone()),
+            ("source_table", Some(self.targets.join(",")).filter(|tables| !tables.is_empty())),
+            ("total_rows_processed", text(&if has_run && !self.maps.is_empty() { self.rows } else { 0 })),
+            ("total_rows_ignored", text(&(counts.ignored + counts.errors))),
+            ("total_rows_inserted", text(&counts.inserted)),
+            ("total_rows_updated", text(&counts.updated)),
+        ]
     }
 
     /// Whether its writes are in its targets.

@@ -1,0 +1,204 @@
+//! One open database, as a target.
+
+use std::cell::{RefCell, RefMut};
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use rowlift_model::{
+    Applied, Attempt, Batch, Change, Error, ErrorKind, Found, Kind, Referrer, Refusal, Result, Search, Table,
+    Target,
+};
+
+use crate::address::Address;
+use crate::dialect::Dialect;
+use crate::driver::Driver;
+use crate::sqlite::Sqlite;
+use crate::statement::{Param, Statement};
+
+#[derive(Debug, Clone)]
+pub struct Opening {
+    /// Whether the database is Rowlift's store.
+    pub as_store: bool,
+    /// Whether a SQLite file that is not there is made.
+    pub create: bool,
+    /// How long to wait for another writer.
+    pub patience: Duration,
+    /// Ends a wait or a long statement.
+    pub cancelled: Arc<AtomicBool>,
+}
+
+pub struct Database {
+    pub address: Address,
+    pub(crate) dialect: Dialect,
+    pub(crate) is_store: bool,
+    driver: RefCell<Box<dyn Driver>>,
+}
+
+impl Database {
+    pub fn open(address: &Address, opening: &Opening) -> Result<Self> {
+        let driver: Box<dyn Driver> = match address {
+            Address::Sqlite(path) => Box::new(Sqlite::open(path, opening)?),
+        };
+        let database = Self {
+            address: address.clone(),
+            dialect: driver.dialect(),
+            is_store: opening.as_store,
+            driver: RefCell::new(driver),
+        };
+        if opening.as_store {
+            database.check_format()?;
+        }
+        Ok(database)
+    }
+
+    /// The borrow ends with each call, and no call leads back here.
+    pub(crate) fn driver(&self) -> RefMut<'_, Box<dyn Driver>> {
+        self.driver.borrow_mut()
+    }
+
+    /// Runs SQL that has no parameters.
+    pub fn run(&self, text: impl Into<String>) -> Result<()> {
+        self.driver().execute(&Statement::new(self.dialect, text))
+    }
+
+    pub(crate) fn execute(&self, text: &'static str, params: &[Param<'_>]) -> Result<()> {
+        self.driver().execute(&Statement::with(self.dialect, text, params))
+    }
+
+    /// A whole result, which must be small.
+    pub(crate) fn rows(&self, statement: &Statement<'_>, kinds: &[Kind]) -> Result<Batch> {
+        let mut all = Batch::new(kinds.len());
+        self.driver().query(statement, kinds, &mut |rows| {
+            (0..rows.len()).for_each(|row| all.extend(rows.row(row)));
+            Ok(())
+        })?;
+        Ok(all)
+    }
+
+    pub fn count(&self, table: &str) -> Result<u64> {
+        let statement =
+            Statement::new(self.dialect, format!("SELECT count(*) FROM {}", self.dialect.table(table)));
+        Ok(self.rows(&statement, &[Kind::Integer])?.get(0, 0).as_str().parse().unwrap_or(0))
+    }
+
+    pub fn has_records(&self, table: &str) -> Result<bool> {
+        let statement =
+            Statement::new(self.dialect, format!("SELECT 1 FROM {} LIMIT 1", self.dialect.table(table)));
+        Ok(!self.rows(&statement, &[Kind::Integer])?.is_empty())
+    }
+
+    pub fn begin(&self) -> Result<()> {
+        self.driver().begin()
+    }
+
+    /// Keeps other writers from these tables until the transaction ends.
+    pub fn lock(&self, tables: &[String]) -> Result<()> {
+        // In one order, so that two runs cannot each hold what the other waits for.
+        let sorted: std::collections::BTreeSet<&String> = tables.iter().collect();
+        self.driver().lock(&sorted.into_iter().cloned().collect::<Vec<_>>())
+    }
+
+    pub fn commit(&self) -> Result<()> {
+        self.run("COMMIT")
+    }
+
+    /// It cannot fail in a way that matters: a transaction that is never committed is rolled back.
+    pub fn rollback(&self) {
+        _ = self.run("ROLLBACK");
+    }
+
+    pub fn transaction<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.begin()?;
+        work().and_then(|done| self.commit().map(|()| done)).inspect_err(|_| self.rollback())
+    }
+
+    /// A name for the open transaction, if [`Database::has_committed`] can later look it up.
+    pub fn receipt(&self) -> Result<Option<String>> {
+        self.driver().receipt()
+    }
+
+    pub fn has_committed(&self, receipt: &str) -> Result<Option<bool>> {
+        self.driver().has_committed(receipt)
+    }
+
+    /// Writes what it can of these records, and finds each refused one by halving.
+    fn isolate(&self, change: &Change<'_>, records: Range<usize>, applied: &mut Applied) -> Result<()> {
+        self.run("SAVEPOINT rowlift_write")?;
+        let written = self.driver().write(change, records.clone());
+        let refusal = match written {
+            Ok(identities) => {
+                (0..identities.len()).for_each(|record| applied.identities.extend(identities.row(record)));
+                return self.run("RELEASE SAVEPOINT rowlift_write");
+            }
+            Err(error) if error.kind == ErrorKind::Refused => error,
+            Err(error) => return Err(error),
+        };
+        self.run("ROLLBACK TO SAVEPOINT rowlift_write")?;
+        self.run("RELEASE SAVEPOINT rowlift_write")?;
+        if records.len() == 1 {
+            applied.refused.push(Refusal {
+                record: records.start,
+                reason: refusal.message,
+                detail: refusal.help,
+            });
+            return Ok(());
+        }
+        let middle = records.start + records.len() / 2;
+        self.isolate(change, records.start..middle, applied)?;
+        self.isolate(change, middle..records.end, applied)
+    }
+}
+
+impl Target for Database {
+    fn describe(&self, table: &str) -> Result<Table> {
+        if let Some(table) = self.table(table)? {
+            return Ok(table);
+        }
+        let tables = self.driver().tables()?;
+        let visible = tables
+            .iter()
+            .map(String::as_str)
+            .filter(|name| !name.starts_with("rowlift_") && !name.starts_with("sys_"));
+        Err(Error::usage(format!("there is no table `{table}` in {}", self.address)).suggest(table, visible))
+    }
+
+    fn referrers(&self, table: &str) -> Result<Vec<Referrer>> {
+        let mut referrers = self.driver().foreign_keys_to(table)?;
+        for declaration in self.declarations()? {
+            let pointing = declaration.columns.iter().filter_map(|column| {
+                Some((column, column.reference.as_ref().filter(|to| to.table == table)?))
+            });
+            referrers.extend(pointing.map(|(column, to)| Referrer {
+                table: declaration.name.clone(),
+                columns: vec![(column.name.clone(), to.column.clone())],
+            }));
+        }
+        Ok(referrers)
+    }
+
+    fn find(&self, search: &Search<'_>, found: Found<'_>) -> Result<Option<String>> {
+        crate::find::find(self, search, found)
+    }
+
+    fn apply(&self, change: &Change<'_>) -> Result<Applied> {
+        let mut applied =
+            Applied { refused: Vec::new(), identities: Batch::new(change.table.identity.len()) };
+        if !change.records.is_empty() {
+            self.isolate(change, 0..change.records.len(), &mut applied)?;
+        }
+        Ok(applied)
+    }
+
+    fn attempt(&self, step: Attempt) -> Result<()> {
+        if step == Attempt::Discard {
+            self.run("ROLLBACK TO SAVEPOINT rowlift_attempt")?;
+        }
+        self.run(if step == Attempt::Begin {
+            "SAVEPOINT rowlift_attempt"
+        } else {
+            "RELEASE SAVEPOINT rowlift_attempt"
+        })
+    }
+}
