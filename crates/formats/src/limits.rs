@@ -15,7 +15,7 @@ const MIB: u64 = 1 << 20;
 const GIB: u64 = 1 << 30;
 const SPLIT: &str = "split the file, or save it as CSV";
 
-pub const ROW: Size = Size { bytes: 32 * MIB, what: "a row", help: "check that the format is right" };
+pub const ROW: Size = Size { bytes: 32 * MIB, what: "a row", help: "check `format` and `row_path`" };
 pub const UNPACKED: Size = Size { bytes: 16 * GIB, what: "the unpacked data", help: "unpack the file first" };
 pub const SPOOLED: Size = Size {
     bytes: 2 * GIB,
@@ -33,6 +33,7 @@ pub const XPATH: Size = Size {
 
 pub const COLUMNS: usize = 16_384;
 pub const NAME_BYTES: usize = 1_024;
+pub const ROW_NODES: usize = 500_000;
 pub const XPATH_VISITS: usize = 100_000_000;
 pub const NESTING: usize = 128;
 pub const ARCHIVE_NESTING: usize = 3;
@@ -57,6 +58,11 @@ pub fn too_many_columns() -> Error {
 
 pub fn name_too_long() -> Error {
     Error::input(format!("a name is longer than the limit of {} bytes", grouped(NAME_BYTES as u64)))
+}
+
+pub fn too_many_nodes() -> Error {
+    let limit = grouped(ROW_NODES as u64);
+    Error::input(format!("a row holds more than the limit of {limit} elements and attributes")).help(ROW.help)
 }
 
 pub fn too_deep() -> Error {

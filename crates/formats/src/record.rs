@@ -120,5 +120,6 @@ impl Record {
 /// DOS programs end a file with Ctrl-Z.
 #[inline]
 pub fn is_blank(value: &str) -> bool {
-    value.chars().all(|c| c.is_whitespace() || c == '\x1a')
+    !value.as_bytes().first().is_some_and(u8::is_ascii_graphic)
+        && value.chars().all(|c| c.is_whitespace() || c == '\x1a')
 }

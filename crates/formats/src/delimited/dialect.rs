@@ -54,6 +54,17 @@ pub fn detect(sample: &str, usual: char, header_is_first: bool) -> char {
     }
 }
 
+/// Whether the writer put a space after each delimiter, in the header and under it. It is then no part of a value.
+pub fn is_spaced(sample: &str, delimiter: char, header_is_first: bool) -> bool {
+    let rows = Trial::new(sample, delimiter).rows;
+    let table = if header_is_first { Some(0) } else { header::find(&rows) }.map(|index| &rows[index..]);
+    let Some([header, body @ ..]) = table else { return false };
+    let later_values = || body.iter().flat_map(|row| row.filled().filter(|(column, _)| *column > 0));
+    // A quoted value shows no space, so not all of them need one.
+    let spaced = later_values().filter(|(_, value)| value.starts_with(' ')).count();
+    delimiter != ' ' && header::is_prose(header) && spaced > 0 && spaced * 2 >= later_values().count()
+}
+
 fn is_split(row: &Record) -> bool {
     row.len() > 1 && row.fault.is_none()
 }

@@ -27,10 +27,15 @@ pub fn read(mut text: Text<'_>, format: FileFormat, options: &Options, stage: &m
         given.or(announced).unwrap_or_else(|| dialect::detect(text.rest(), usual, header_row.is_some()));
     stage.fact("format", if delimiter == '\t' { "TSV" } else { "CSV" });
     stage.fact("encoding", text.encoding());
-    stage.fact("delimiter", options::delimiter_name(delimiter));
+    let mut splitter = Splitter::new(delimiter);
+    splitter.spaced = dialect::is_spaced(text.rest(), delimiter, header_row.is_some());
+    stage.fact(
+        "delimiter",
+        options::delimiter_name(delimiter) + if splitter.spaced { " and space" } else { "" },
+    );
 
     let mut table = Table::new(Medium::Text, header_row.map(|_| text.line().max(header_row.unwrap_or(1))));
-    let (mut splitter, mut record) = (Splitter::new(delimiter), Record::default());
+    let mut record = Record::default();
     let (mut widths, mut doubtful_quotes) = (Widths::default(), Tally::default());
     while let Some(row) = next_row(&mut text, &mut splitter, &mut record)? {
         if row.inner_breaks > 0 && !table.holds_failed_rows() {
@@ -161,22 +166,26 @@ enum Swallowed {
 /// Two stray quotes make valid CSV of the rows between them. Each of its lines then has a whole row's
 /// delimiters, which a real value of several lines seldom has, and then mostly with a space after each.
 fn swallowed_rows(written: &str, record: &Record, delimiter: char) -> Swallowed {
-    let mut lines = written.split(['\r', '\n']).filter(|line| !line.is_empty());
+    let lines = written.split(['\r', '\n']).filter(|line| !line.is_empty());
     let is_whole_row = |line: &str| {
         let bare = line.split(delimiter).count();
         let mut parsed = Record::default();
         bare == record.len()
             || Splitter::new(delimiter).split(line, true, &mut parsed).is_ok() && parsed.len() == record.len()
     };
-    let count = lines.clone().count();
-    if record.len() < 2 || count < 2 || !lines.all(is_whole_row) {
+    let mut multiline = record
+        .values()
+        .filter(|value| scan::find(value.as_bytes(), 0, *b"\r\n").is_some())
+        .filter(|value| value.contains(delimiter))
+        .peekable();
+    if multiline.peek().is_none() || !lines.clone().all(is_whole_row) {
         return Swallowed::No;
     }
-    let mut multiline = record.values().filter(|value| value.contains(['\r', '\n']));
+
     let is_prose = |value: &str| value.split(delimiter).skip(1).all(|piece| piece.starts_with(' '));
     match multiline.all(is_prose) {
         true => Swallowed::No,
-        false if record.len() > 2 || count > 2 => Swallowed::Surely,
+        false if record.len() > 2 || lines.count() > 2 => Swallowed::Surely,
         false => Swallowed::Perhaps,
     }
 }

@@ -29,6 +29,8 @@ pub enum Unsplit {
 pub struct Splitter {
     delimiter: String,
     first_byte: u8,
+    /// Whether a space after a delimiter belongs to it.
+    pub spaced: bool,
     /// The cells of this row that hold doubled quotes.
     escaped: Vec<(usize, Range<usize>)>,
 }
@@ -36,7 +38,7 @@ pub struct Splitter {
 impl Splitter {
     pub fn new(delimiter: char) -> Self {
         let delimiter = delimiter.to_string();
-        Self { first_byte: delimiter.as_bytes()[0], delimiter, escaped: Vec::new() }
+        Self { first_byte: delimiter.as_bytes()[0], delimiter, spaced: false, escaped: Vec::new() }
     }
 
     /// Fills a started `record` with the first row of `text`. `ended` says that no text follows.
@@ -62,6 +64,9 @@ impl Splitter {
                 return Err(Unsplit::TooWide);
             }
             at = end + self.delimiter.len();
+            if self.spaced && bytes.get(at) == Some(&b' ') {
+                at += 1;
+            }
         };
         let length = match bytes[end..] {
             [] | [b'\r'] if !ended => return Err(Unsplit::Short),

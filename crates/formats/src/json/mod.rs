@@ -273,9 +273,11 @@ impl Reader<'_, '_, '_> {
         let is_object = self.peek()? == b'{';
         self.has_objects |= is_object;
         if !self.has_objects && !self.options.single_column {
+            let line = self.text.line();
+            self.skip(0)?;
             let error = Error::input("a row must be a JSON object, `{…}`")
                 .help("set `row_path` to a list of objects, or set `single_column`");
-            return Err(self.text.locate(0, error).into());
+            return Err(error.at(format_args!("line {line}")).into());
         }
         let Self { text, options, stage, rows, .. } = self;
         let line = text.line();

@@ -25,7 +25,8 @@ pub fn is_footer(row: &Record) -> bool {
     let mut others = values.peekable();
     if others.peek().is_some() {
         let label = first.trim_end_matches(':');
-        return TOTALS.iter().any(|total| total.eq_ignore_ascii_case(label)) && others.all(is_value);
+        return TOTALS.iter().any(|total| total.eq_ignore_ascii_case(label))
+            && others.all(|value| value.contains(|c: char| c.is_ascii_digit()));
     }
     let line = first.trim_matches(|c: char| !c.is_alphanumeric()).to_lowercase();
     let mut words = line.split_whitespace();
@@ -36,5 +37,14 @@ pub fn is_footer(row: &Record) -> bool {
         }
         _ => false,
     };
-    counts_rows || TOTALS.contains(&&*line) || OPENINGS.iter().any(|opening| line.starts_with(opening))
+    line.is_empty() && first.len() > 2 && first.is_ascii()
+        || counts_rows
+        || TOTALS.contains(&&*line)
+        || OPENINGS.iter().any(|opening| line.starts_with(opening))
+}
+
+/// The dashes that database consoles print under a header.
+pub fn is_rule(row: &Record) -> bool {
+    let is_dashes = |value: &str| value.trim().chars().all(|c| c == '-' || c == '=');
+    row.filled().all(|(_, value)| is_dashes(value)) && row.filled().any(|(_, value)| value.trim().len() > 2)
 }

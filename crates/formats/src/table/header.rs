@@ -7,94 +7,117 @@ pub const SAMPLE_ROWS: usize = 60;
 
 /// The index of the header among the first `rows` that hold values, or `None` if it is in doubt.
 pub fn find(rows: &[Record]) -> Option<usize> {
-    let first = rows.first()?;
-    let Some(shape) = Shape::of(rows) else { return find_in_one_column(rows) };
-    let index = rows.iter().position(|row| !shape.could_be_title(row)).unwrap_or(0);
-    if index == 0 {
-        // `Exported,2024-04-02` is as wide as a table of two columns.
-        let next =
-            (1..rows.len().min(5)).find(|next| is_set_apart(rows, *next) || has_contrast(&rows[*next..]));
-        let rival = next.is_some_and(|next| reads_as_names(&rows[next..]));
-        return (!rival || !first.filled().any(|(_, value)| is_value(value) && !is_year(value))).then_some(0);
+    let Some(shape) = Shape::of(rows) else { return (!starts_with_title(rows)?).then_some(0) };
+    match rows.iter().position(|row| shape.is_filled_by(row)).unwrap_or(0) {
+        0 => (!has_rival(rows)).then_some(0),
+        index if is_one_column(rows, index) => Some(0),
+        1 if is_incomplete_header(rows) => Some(0),
+        index => are_titles_above(rows, index, &shape).then_some(index),
     }
-    let (above, table) = rows.split_at(index);
-    let (header, body) = table.split_first()?;
-    let (apart, contrast) = (is_set_apart(rows, index), has_contrast(table));
-    let is_line = |row: &Record| row.filled().count() == 1 || is_prose(row) && !is_prose(header);
-    let wide_rows = body.iter().filter(|row| row.filled().count() > 1).count();
-    if first.len() == 1 && !apart && !contrast && wide_rows * 2 <= body.len() && header.len() < 4 {
-        // A list of one column, of which a few values hold a delimiter.
-        return (wide_rows == 0 || words(first) < 3).then_some(0);
-    }
-    let lone = index == 1 && !apart;
-    if lone && first.filled().count() > 1 && !(contrast && reads_as_names(table)) {
-        // A header with gaps, or one that is too short, which fails the rows under it.
-        return (!is_line(first) || !reads_as_names(table) || words(first) < 3 && !shape.is_sparse(first))
-            .then_some(0);
-    }
-    if !reads_as_names(table) {
-        return (lone && first.len() == 1 && words(first) < 3 && first.value(0).len() < 20).then_some(0);
-    }
-    let is_title = |row: &Record| is_line(row) || is_caption(row);
-    let is_table = |pair: &[Record]| !pair.iter().any(is_title) && pair[0].line + 1 == pair[1].line;
-    // Under the names of a small table, or of one column, the rows above may be data.
-    let is_list = above.len() > 3 && above.iter().all(|row| words(row) < 3);
-    if above.windows(2).any(is_table) || is_list {
-        return None;
-    }
-    let proven = if is_prose(header) {
-        contrast
-    } else if above.iter().all(is_title) {
-        let wordy = words(first) > 1;
-        let plain = header.filled().count() > 2 && (wordy || above.len() == 1) || wordy && first.len() > 1;
-        contrast || apart || plain || words(first) > 2
-    } else {
-        contrast && (apart || above.iter().all(|row| shape.is_sparse(row))) || apart && is_title(first)
-    };
-    proven.then_some(index)
 }
 
 /// With one column, nothing but its wording tells a title from a header.
-fn find_in_one_column(rows: &[Record]) -> Option<usize> {
+fn starts_with_title(rows: &[Record]) -> Option<bool> {
+    let first = rows.first()?;
     let gap = (1..rows.len().min(4)).any(|index| is_set_apart(rows, index) && index + 1 < rows.len());
-    let title = gap && words(rows.first()?) > 1;
-    (!title).then_some(0)
+    let is_remark = is_caption(first) && words(first) > 2 || first.value(0).starts_with("```");
+    Some(is_remark || gap && words(first) > 1)
+}
+
+/// Whether a row further down would make a better header, as under `Exported,2024-04-02`, which is as wide
+/// as a table of two columns.
+fn has_rival(rows: &[Record]) -> bool {
+    let stands_out = |index: &usize| is_set_apart(rows, *index) || has_contrast(&rows[*index..]);
+    let Some(index) = (1..rows.len().min(5)).find(stands_out) else { return false };
+    let (first, rival) = (&rows[0], &rows[index]);
+    let is_weak = first.filled().any(|(_, name)| is_value(name) && !is_year(name))
+        || is_prose(first) && !is_prose(rival) && words(first) > first.len()
+        || width(first) * 2 <= width(rival);
+    is_weak && reads_as_names(&rows[index..])
+}
+
+/// A list of one column, in which the value at `index` is the first to hold a delimiter.
+fn is_one_column(rows: &[Record], index: usize) -> bool {
+    let (first, table) = (&rows[0], &rows[index..]);
+    let is_table = reads_as_names(table) && (has_contrast(table) || table[0].len() > 3);
+    if first.len() > 1 || is_table || is_set_apart(rows, index) {
+        return false;
+    }
+    let wide_rows = table[1..].iter().filter(|row| width(row) > 1).count();
+    let are_values = wide_rows * 2 < table.len() || index == 1 && !reads_as_names(table);
+    wide_rows == 0 || are_values && words(first) < 3
+}
+
+/// A header with gaps, or one that is too short, which then fails the rows under it.
+fn is_incomplete_header(rows: &[Record]) -> bool {
+    let (first, below) = (&rows[0], &rows[1..]);
+    let could_be_title = has_contrast(below) || is_prose(first) && !is_prose(&below[0]);
+    width(first) > 1
+        && !is_caption(first)
+        && !is_set_apart(rows, 1)
+        && !(could_be_title && reads_as_names(below))
+}
+
+fn are_titles_above(rows: &[Record], index: usize, shape: &Shape) -> bool {
+    let (above, table) = rows.split_at(index);
+    let (first, header) = (&above[0], &table[0]);
+    let is_title = |row: &Record| width(row) == 1 || is_caption(row) || is_prose(row) && !is_prose(header);
+    // What lies above may be data itself: a small table, or a list.
+    let is_table = |pair: &[Record]| !pair.iter().any(is_title) && pair[1].line - pair[0].line == 1;
+    let is_list = above.len() > 3 && above.iter().all(|row| words(row) < 3 && !is_caption(row));
+    if is_list || above.windows(2).any(is_table) || !reads_as_names(table) {
+        return false;
+    }
+    let (apart, contrast) = (is_set_apart(rows, index), has_contrast(table));
+    if is_prose(header) {
+        return contrast;
+    }
+    if !above.iter().all(is_title) {
+        return contrast && (apart || above.iter().all(|row| shape.is_sparse(row)))
+            || apart && is_title(first);
+    }
+    // With words only and no blank line, the narrower the table, the more the title must read like one.
+    let is_worded_as_title = match words(first) {
+        1 => width(header) > 2 && above.len() == 1 && first.len() == 1,
+        2 => width(header) > 2 || first.len() > 1,
+        _ => true,
+    };
+    contrast || apart || is_worded_as_title
 }
 
 /// How wide the rows of the table are.
 struct Shape {
-    filled: usize,
+    width: usize,
     extent: usize,
-    prose: bool,
 }
 
 impl Shape {
+    /// `None` if no row has two values.
     fn of(rows: &[Record]) -> Option<Self> {
-        let wide = || rows.iter().filter(|row| row.filled().count() > 1);
         let median = |measure: fn(&Record) -> usize| {
-            let mut sizes: Vec<usize> = wide().map(measure).collect();
+            let mut sizes: Vec<usize> = rows.iter().filter(|row| width(row) > 1).map(measure).collect();
             sizes.sort_unstable();
             sizes.get(sizes.len() / 2).copied()
         };
-        Some(Self {
-            filled: median(|row| row.filled().count())?,
-            extent: median(Record::extent)?,
-            prose: wide().next_back().is_some_and(is_prose) && wide().filter(|row| is_prose(row)).count() > 1,
-        })
+        Some(Self { width: median(width)?, extent: median(Record::extent)? })
     }
 
     fn is_sparse(&self, row: &Record) -> bool {
-        row.filled().count() * 2 <= self.filled
+        width(row) * 2 <= self.width
     }
 
-    fn could_be_title(&self, row: &Record) -> bool {
-        self.is_sparse(row) || row.extent() < self.extent || is_caption(row) || is_prose(row) && !self.prose
+    fn is_filled_by(&self, row: &Record) -> bool {
+        !self.is_sparse(row) && row.extent() >= self.extent && !is_caption(row)
     }
+}
+
+fn width(row: &Record) -> usize {
+    row.filled().count()
 }
 
 /// A sentence that its commas have split: every piece but the first starts with a space.
 pub fn is_prose(row: &Record) -> bool {
-    row.filled().count() > 1 && row.filled().skip(1).all(|(_, value)| value.starts_with(' '))
+    width(row) > 1 && row.filled().skip(1).all(|(_, value)| value.starts_with(' '))
 }
 
 /// `Printed:` and its value, or a `# comment`.
@@ -115,7 +138,7 @@ fn is_set_apart(rows: &[Record], index: usize) -> bool {
     let gap_above = |index: usize| match (rows.get(index - 1), rows.get(index)) {
         (Some(above), Some(row)) => {
             let breaks: u32 = above.values().map(|value| crate::scan::line_breaks(value.as_bytes())).sum();
-            row.line - above.line > 1 + breaks
+            row.line - above.line > breaks.saturating_add(1)
         }
         _ => false,
     };

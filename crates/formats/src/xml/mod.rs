@@ -94,7 +94,7 @@ fn check_found_path(outside: &Outline, found: &str, stage: &mut Stage<'_>) -> Re
         lists.insert(0, found);
         return Err(outline::ambiguous(&lists));
     }
-    let others = outside.records_beside(found);
+    let others = outside.beside(found);
     if !others.is_empty() {
         stage.notice(format!("the rows were taken from `{found}`, leaving out {}", listed(others)));
     }

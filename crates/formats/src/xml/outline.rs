@@ -73,10 +73,10 @@ impl Outline {
         self.outermost(DOCUMENT, &|entry| entry.repeats && entry.is_record())
     }
 
-    /// The outermost elements that hold values, but for those on the way to `rows`.
-    pub fn records_beside(&self, rows: &str) -> Vec<&str> {
+    /// The outermost elements that are not on the way to `rows`.
+    pub fn beside(&self, rows: &str) -> Vec<&str> {
         let leads_to_rows = |entry: &Entry| format!("{rows}/").starts_with(&format!("{}/", entry.path));
-        self.outermost(DOCUMENT, &|entry| !entry.children.is_empty() && !leads_to_rows(entry))
+        self.outermost(DOCUMENT, &|entry| !leads_to_rows(entry))
     }
 
     fn outermost(&self, parent: usize, wanted: &dyn Fn(&Entry) -> bool) -> Vec<&str> {

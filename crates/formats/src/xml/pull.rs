@@ -39,6 +39,7 @@ enum Scanned {
     Short,
 }
 
+#[inline]
 pub fn local(name: &str) -> &str {
     name.bytes().position(|byte| byte == b':').map_or(name, |colon| &name[colon + 1..])
 }
@@ -97,7 +98,7 @@ impl<'a> Pull<'a> {
         self.text.locate(offset, error)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn next(&mut self) -> Result<Token> {
         if std::mem::take(&mut self.closes_itself) {
             self.token.start = self.token.end;
@@ -173,7 +174,10 @@ impl<'a> Pull<'a> {
                     return Err(self.text.locate(start, limits::name_too_long()));
                 }
                 self.open_starts.push(self.open_names.len());
-                self.open_names.extend_from_slice(&bytes[start + 1..name_end]);
+                match bytes[start + 1..name_end] {
+                    [letter] => self.open_names.push(letter),
+                    ref name => self.open_names.extend_from_slice(name),
+                }
                 (self.name_end, self.closes_itself) = (name_end, bytes[end - 1] == b'/');
                 (Token::Open, end + 1)
             }
@@ -304,7 +308,6 @@ impl<'a> Pull<'a> {
 
     /// Moves to the next child of the element that is open at `depth`, out of any earlier child.
     /// False once that element has closed.
-    #[inline]
     pub fn next_child(&mut self, depth: usize) -> Result<bool> {
         while self.depth() >= depth {
             match self.next()? {
@@ -327,9 +330,27 @@ impl<'a> Pull<'a> {
         }
     }
 
+    /// Most elements hold only text with nothing to unescape. If the one that was just opened does, this
+    /// closes it and gives where that text is.
+    #[inline(always)]
+    pub fn close_plain(&mut self) -> Option<Range<usize>> {
+        let (bytes, start) = (self.text.rest().as_bytes(), self.token.end);
+        let end = scan::find(bytes, start, [b'<', b'&', b'\r']).filter(|_| !self.closes_itself)?;
+        let name = self.innermost()?;
+        let [b'<', b'/', closed @ .., b'>'] = bytes.get(end..end + name.len() + 3)? else { return None };
+        scan::same(name, closed).then_some(())?;
+        self.token = end..end + name.len() + 3;
+        self.pop();
+        Some(start..end)
+    }
+
     /// Appends all the text in the element that was just opened, and closes it.
     #[inline]
     pub fn read_text(&mut self, out: &mut String) -> Result<()> {
+        if let Some(plain) = self.close_plain() {
+            out.push_str(self.source(plain));
+            return limits::ROW.check(out.len());
+        }
         let depth = self.depth();
         while self.depth() >= depth {
             match self.next()? {
@@ -350,13 +371,13 @@ const CDATA: &str = "<![CDATA[";
 /// The `>` that ends a tag, which is not one inside an attribute's value.
 #[inline(always)]
 fn tag_end(bytes: &[u8], mut at: usize) -> Option<usize> {
-    loop {
+    while bytes.get(at) != Some(&b'>') {
         at = scan::find(bytes, at, [b'>', b'"', b'\''])?;
-        if bytes[at] == b'>' {
-            return Some(at);
+        if bytes[at] != b'>' {
+            at = scan::find(bytes, at + 1, [bytes[at]])? + 1;
         }
-        at = scan::find(bytes, at + 1, [bytes[at]])? + 1;
     }
+    Some(at)
 }
 
 fn doctype_length(text: &str) -> Option<usize> {

@@ -8,6 +8,7 @@ use rowlift_model::names::listed;
 use serde_json::{Map, Value};
 
 use super::pull::{Pull, Token, local};
+use crate::limits;
 use crate::nested::{Flattener, Place, ROOT};
 use crate::options::Options;
 use crate::record::{Kind, is_blank};
@@ -72,17 +73,21 @@ impl<'a> RowReader<'a> {
         self.rows.stage(Vec::new(), stage)
     }
 
-    fn add(&mut self, place: Place, text: Range<usize>) {
+    fn add(&mut self, place: Place, text: Range<usize>) -> Result<()> {
+        if self.nodes.len() >= limits::ROW_NODES {
+            return Err(limits::too_many_nodes());
+        }
         if self.rows.revisits(place) {
             self.repeated.insert(place);
         }
         let end = self.nodes.len() + 1;
         self.nodes.push(Node { place, end, text, ..Node::default() });
+        Ok(())
     }
 
     fn gather(&mut self, pull: &mut Pull<'_>, place: Place, level: usize) -> Result<()> {
         let (index, tag) = (self.nodes.len(), pull.span());
-        self.add(place, 0..0);
+        self.add(place, 0..0).map_err(|error| pull.locate(error))?;
         pull.attributes(|name, value| {
             if !is_data(name) {
                 return Ok(());
@@ -94,19 +99,21 @@ impl<'a> RowReader<'a> {
                 self.rows.place(place, &self.key, |key| local(&key[1..])).map_err(|e| pull.locate(e))?;
             let start = self.rows.record.text.len();
             pull.push_attribute(value, &mut self.rows.record.text)?;
-            self.add(place, start..self.rows.record.text.len());
-            Ok(())
+            self.add(place, start..self.rows.record.text.len()).map_err(|error| pull.locate(error))
         })?;
         let has_attributes = self.nodes.len() > index + 1;
         let (start, mut has_elements, mut is_mixed) = (self.rows.record.text.len(), false, false);
-        loop {
+        let depth = pull.depth();
+        if let Some(plain) = pull.close_plain() {
+            self.rows.record.text.push_str(pull.source(plain));
+        }
+        while pull.depth() >= depth {
             match pull.next()? {
                 Token::Open => {
                     is_mixed |= !has_elements && !is_blank(&self.rows.record.text[start..]);
                     has_elements = true;
                     if level > 0 && !self.options.expand {
-                        let depth = pull.depth();
-                        while pull.next_child(depth)? {}
+                        while pull.next_child(depth + 1)? {}
                         continue;
                     }
                     let child =
