@@ -92,6 +92,9 @@ fn read_text(head: Vec<u8>, input: Input<'_>, name: &str, options: &Options, sta
     if start.starts_with('<') && stated != Some(FileFormat::Xml) && is_web_page(&start) {
         return Err(not_a_table("a web page (HTML), not a workbook or a data file").into());
     }
+    if start.contains("<?mso-application") && options.row_path.is_none() {
+        return Err(not_a_table("an Office 2003 XML document").into());
+    }
     let format = match (stated, start.as_bytes()) {
         _ if start.trim_start_matches('"').starts_with(failed_rows::REASON) => FileFormat::Csv,
         (Some(FileFormat::Xlsx | FileFormat::Xls | FileFormat::Ods), _) => {
@@ -101,7 +104,7 @@ fn read_text(head: Vec<u8>, input: Input<'_>, name: &str, options: &Options, sta
                 .help("save it again as XLSX, or set `format` to what it is, such as `csv`")
                 .into());
         }
-        _ if start.chars().take(16).any(|c| c == '\0') => {
+        _ if start.split(['\r', '\n']).next().is_some_and(|line| line.contains('\0')) => {
             return Err(Error::input("line 1: there are NUL bytes, so this is binary data or UTF-16")
                 .help("if it is text, set `encoding` to `utf-16le` or `utf-16be`")
                 .into());
@@ -124,10 +127,12 @@ fn read_text(head: Vec<u8>, input: Input<'_>, name: &str, options: &Options, sta
 }
 
 fn is_web_page(start: &str) -> bool {
-    ["<!doctype html", "<html"].iter().any(|tag| start.contains(tag))
-        || ["<table>", "<table ", "<meta ", "<head>", "<style"].iter().any(|tag| start.starts_with(tag))
-            && start.contains("<t")
-            && ["<td", "<th", "<meta ", "<style"].iter().any(|tag| start.contains(tag))
+    let starts_as_fragment =
+        ["<table", "<meta ", "<head>", "<style", "<div"].iter().any(|tag| start.starts_with(tag));
+    start.starts_with("<html")
+        || start.contains("<!doctype html")
+        || starts_as_fragment
+            && ["<td", "<th>", "<th ", "<meta ", "<style"].iter().any(|tag| start.contains(tag))
 }
 
 /// A header such as `[id],[name]` is not JSON.

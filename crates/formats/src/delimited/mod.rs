@@ -77,7 +77,10 @@ fn skip_to_line(text: &mut Text<'_>, line: u32) -> Result<()> {
             Some(end) if end + 1 < rest.len() || text.ended() => {
                 text.consume(end + if rest[end..].starts_with(b"\r\n") { 2 } else { 1 });
             }
-            _ if text.ended() => return Ok(text.consume(rest.len())),
+            _ if text.ended() => {
+                text.consume(rest.len());
+                break;
+            }
             _ => text.extend()?,
         }
     }

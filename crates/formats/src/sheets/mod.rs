@@ -33,14 +33,12 @@ trait Workbook {
 }
 
 pub fn is_document(archive: &Archive) -> bool {
-    ["[Content_Types].xml", "xl/workbook.xml", "content.xml"]
-        .iter()
-        .any(|name| archive.index_for_name(name).is_some())
-        && (archive.index_for_name("content.xml").is_none() || archive.index_for_name("mimetype").is_some())
+    let has = |name| archive.index_for_name(name).is_some();
+    has("[Content_Types].xml") || has("xl/workbook.xml") || has("mimetype")
 }
 
 pub fn read_zipped(archive: Archive, options: &Options, stage: &mut Stage<'_>) -> Step {
-    if archive.index_for_name("content.xml").is_some() {
+    if archive.index_for_name("mimetype").is_some() {
         read(&mut ods::Ods::open(archive)?, "ODS", options, stage)
     } else if archive.index_for_name("xl/workbook.bin").is_some() {
         Err(not_a_table("a binary workbook (XLSB)").into())

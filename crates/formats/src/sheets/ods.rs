@@ -6,6 +6,7 @@ use jiff::SignedDuration;
 use memchr::memmem::Finder;
 use rowlift_model::{Error, Result};
 
+use super::package::scan;
 use super::values::{self, Epoch, Style};
 use super::{EachRow, Sheet, Workbook, damaged};
 use crate::failed_rows::UNSAVED;
@@ -30,9 +31,24 @@ fn content(archive: &mut Archive) -> Result<Pull<'_>> {
 
 impl Ods {
     pub fn open(mut archive: Archive) -> Result<Self> {
+        if is_encrypted(&mut archive)? {
+            return Err(Error::input("the workbook is protected by a password").help("save it without one"));
+        }
         let sheets = list_sheets(content(&mut archive)?).map_err(|error| error.at("content.xml"))?;
         Ok(Self { archive, sheets })
     }
+}
+
+fn is_encrypted(archive: &mut Archive) -> Result<bool> {
+    const MANIFEST: &str = "META-INF/manifest.xml";
+    let mut encrypted = false;
+    if archive.index_for_name(MANIFEST).is_some() {
+        scan(archive, MANIFEST, limits::WORKBOOK_PART, |pull| {
+            encrypted |= pull.name() == "encryption-data";
+            Ok(())
+        })?;
+    }
+    Ok(encrypted)
 }
 
 /// All sheets lie in one part, with no index. Searching it for their tags is much quicker than parsing it.

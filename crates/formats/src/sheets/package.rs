@@ -27,7 +27,7 @@ struct Relation {
 }
 
 /// Calls `each` at every element of a part.
-fn scan(
+pub fn scan(
     archive: &mut Archive,
     part: &str,
     limit: Size,
@@ -45,7 +45,7 @@ fn scan(
 
 /// What `part` refers to, by id. The package itself is the part with no name.
 fn relations(archive: &mut Archive, part: &str) -> Result<HashMap<String, Relation>> {
-    let (folder, file) = part.split_at(part.rfind('/').map_or(0, |slash| slash + 1));
+    let (folder, file) = part.split_at(part.rfind(['/', '\\']).map_or(0, |slash| slash + 1));
     // Part names are compared without case, and some writers use backslashes.
     let folded = |name: &str| name.trim_start_matches('/').replace('\\', "/").to_lowercase();
     let members: HashMap<String, String> =

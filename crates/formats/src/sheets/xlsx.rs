@@ -108,14 +108,22 @@ impl RowReader<'_> {
             return Err(limits::too_many_columns());
         }
         let (out, depth) = (&mut self.record.text, pull.depth());
-        let (start, mut is_formula, mut has_result) = (out.len(), false, false);
+        let start = out.len();
+        let (mut is_formula, mut has_result, mut is_inline) = (false, false, false);
         self.stored.clear();
         while pull.next_child(depth)? {
             has_result |= pull.name() != "f";
             match pull.name() {
+                // Some writers save an inline string twice, once as a value.
+                "v" if is_inline => {}
                 "v" if stored_as == Stored::Text => push_escaped_text(pull, out)?,
                 "v" => pull.read_text(&mut self.stored)?,
-                "is" => push_rich_text(pull, out)?,
+                "is" => {
+                    is_inline = true;
+                    out.truncate(start);
+                    self.stored.clear();
+                    push_rich_text(pull, out)?;
+                }
                 "f" => is_formula = true,
                 _ => {}
             }

@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use rowlift_model::names::{distinct_headers, listed};
 use rowlift_model::{Cell, Error, Result};
 
+use super::header::is_value;
 use super::{Medium, footer};
 use crate::record::{Kind, Record, is_blank};
 use crate::stage::{Stage, Step, Tally};
@@ -22,6 +23,8 @@ pub struct Body {
     /// Unnamed places at the table's edges. They are padding, and become columns only if a value turns up.
     margins: Vec<usize>,
     named_width: usize,
+    /// Whether a row that equals the header can only be a repeat of it, not data.
+    has_several_names: bool,
     pub holds_failed_rows: bool,
     /// Rows that are footers unless an ordinary row follows.
     footers: Vec<Record>,
@@ -65,6 +68,8 @@ impl Body {
         Ok(Self {
             medium,
             last_line: header.line,
+            has_several_names: header.filled().count() > 1
+                && header.filled().any(|(_, name)| !is_value(name)),
             header,
             names,
             places,
@@ -85,8 +90,8 @@ impl Body {
             failed_rows::restore(record, &self.names, self.medium);
             return self.stage(record, stage);
         }
-        // In a list of one column, a value may well equal its header.
-        if self.named_width > 1 {
+
+        if self.has_several_names {
             if self.repeats_header(record) {
                 self.repeated_headers.add(record.line);
                 return Ok(());

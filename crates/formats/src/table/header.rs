@@ -52,10 +52,8 @@ fn is_one_column(rows: &[Record], index: usize) -> bool {
 fn is_incomplete_header(rows: &[Record]) -> bool {
     let (first, below) = (&rows[0], &rows[1..]);
     let could_be_title = has_contrast(below) || is_prose(first) && !is_prose(&below[0]);
-    width(first) > 1
-        && !is_caption(first)
-        && !is_set_apart(rows, 1)
-        && !(could_be_title && reads_as_names(below))
+    let is_title = is_caption(first) || is_set_apart(rows, 1) || could_be_title && reads_as_names(below);
+    width(first) > 1 && !is_title
 }
 
 fn are_titles_above(rows: &[Record], index: usize, shape: &Shape) -> bool {

@@ -126,7 +126,7 @@ impl<'a> RowReader<'a> {
             }
         }
         // White space with a line break is how an empty element is indented.
-        let own = &self.rows.record.text[start..];
+        let own = pull.source(tag.end..pull.span().start);
         let is_layout = has_elements || own.trim_ascii_start().is_empty() && own.contains('\n');
         self.nodes[index] = Node {
             place,

@@ -9,7 +9,7 @@ use crate::stage::{Stage, Step};
 use crate::text::Text;
 use crate::{limits, scan};
 
-/// Names are compared as written, so a default namespace does not hide its elements.
+/// Namespaces are left out, so that a default one does not hide its elements.
 fn parse(xml: &str) -> Result<Document<'_>> {
     let parser =
         Parser::with_namespace_aware(false).with_forbid_entities(true).with_max_depth(limits::NESTING as u32);
@@ -19,9 +19,35 @@ fn parse(xml: &str) -> Result<Document<'_>> {
     Ok(document)
 }
 
+/// Turns `f:cost` into a test of the name as written, since there is nowhere to bind `f` to a namespace.
+fn with_literal_prefixes(mut path: &str) -> String {
+    let in_name = |c: char| c.is_alphanumeric() || "_-.".contains(c);
+    let mut rewritten = String::new();
+    while let Some(first) = path.chars().next() {
+        let name_length = |text: &str| text.find(|c| !in_name(c)).unwrap_or(text.len());
+        let mut length = match first {
+            '"' | '\'' => path[1..].find(first).map_or(path.len(), |close| close + 2),
+            _ => name_length(path).max(first.len_utf8()),
+        };
+        match path[length..].strip_prefix(':').filter(|_| in_name(first)) {
+            Some(rest) if rest.starts_with('*') => {
+                rewritten += &format!("*[starts-with(name(),'{}')]", &path[..=length]);
+                length += 2;
+            }
+            Some(rest) if rest.starts_with(in_name) => {
+                length += 1 + name_length(rest);
+                rewritten += &format!("*[name()='{}']", &path[..length]);
+            }
+            _ => rewritten += &path[..length],
+        }
+        path = &path[length..];
+    }
+    rewritten
+}
+
 fn select(document: &Document<'_>, path: &str) -> Result<Vec<NodeId>> {
     let evaluator = XPathEvaluator::new().with_max_node_visits(limits::XPATH_VISITS);
-    let problem = match evaluator.evaluate(document, document.root(), path) {
+    let problem = match evaluator.evaluate(document, document.root(), &with_literal_prefixes(path)) {
         Ok(XPathValue::NodeSet(nodes)) if nodes.iter().all(|node| document.element(*node).is_some()) => {
             return Ok(nodes);
         }
