@@ -60,9 +60,10 @@ pub fn is_spaced(sample: &str, delimiter: char, header_is_first: bool) -> bool {
     let table = if header_is_first { Some(0) } else { header::find(&rows) }.map(|index| &rows[index..]);
     let Some([header, body @ ..]) = table else { return false };
     let later_values = || body.iter().flat_map(|row| row.filled().filter(|(column, _)| *column > 0));
-    // A quoted value shows no space, so not all of them need one.
-    let spaced = later_values().filter(|(_, value)| value.starts_with(' ')).count();
-    delimiter != ' ' && header::is_prose(header) && spaced > 0 && spaced * 2 >= later_values().count()
+    // A quoted value shows no space, so those that needed quotes say nothing.
+    let bare_values = || later_values().filter(|(_, value)| !value.contains([delimiter, '"', '\r', '\n']));
+    let spaced = bare_values().filter(|(_, value)| value.starts_with(' ')).count();
+    delimiter != ' ' && header::is_prose(header) && spaced > 0 && spaced * 2 >= bare_values().count()
 }
 
 fn is_split(row: &Record) -> bool {

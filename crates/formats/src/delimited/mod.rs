@@ -148,7 +148,7 @@ impl Widths {
             || record.line > self.last_line + 1
         {
             self.uneven = true;
-        } else if !crate::table::footer::is_footer(record) {
+        } else if !crate::table::furniture::is_footer(record) {
             let (line, found, usual) = (record.line, record.len(), self.usual);
             return Err(Error::input(format!(
                 "line {line}: the file seems cut off: it ends without a line break after {found} of {usual} values"

@@ -6,7 +6,7 @@ use rowlift_model::names::{distinct_headers, listed};
 use rowlift_model::{Cell, Error, Result};
 
 use super::header::is_value;
-use super::{Medium, footer};
+use super::{Medium, furniture};
 use crate::record::{Kind, Record, is_blank};
 use crate::stage::{Stage, Step, Tally};
 use crate::{failed_rows, limits};
@@ -96,7 +96,7 @@ impl Body {
                 self.repeated_headers.add(record.line);
                 return Ok(());
             }
-            if self.footers.len() < FOOTER_ROWS && footer::is_footer(record) {
+            if self.footers.len() < FOOTER_ROWS && furniture::is_footer(record) {
                 self.footers.push(record.clone());
                 return Ok(());
             }
@@ -111,7 +111,7 @@ impl Body {
                 self.afterword = None;
             }
         }
-        for row in self.footers.iter().filter(|row| footer::is_footer(row)) {
+        for row in self.footers.iter().filter(|row| furniture::is_footer(row)) {
             self.subtotals.add(row.line);
         }
         self.release_footers(stage)?;

@@ -32,7 +32,7 @@ fn has_rival(rows: &[Record]) -> bool {
     let (first, rival) = (&rows[0], &rows[index]);
     let is_weak = first.filled().any(|(_, name)| is_value(name) && !is_year(name))
         || is_prose(first) && !is_prose(rival) && words(first) > first.len()
-        || width(first) * 2 <= width(rival);
+        || width(first) < width(rival);
     is_weak && reads_as_names(&rows[index..])
 }
 

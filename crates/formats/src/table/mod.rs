@@ -1,7 +1,7 @@
 //! Rows under a header, from delimited text or a sheet.
 
 mod body;
-pub mod footer;
+pub mod furniture;
 pub mod header;
 
 use rowlift_model::names::counted;
@@ -86,9 +86,16 @@ impl Table {
                 outline(title),
             ));
         }
-        let is_rule = |row: &Record| footer::is_rule(row) && row.filled().count() == header.filled().count();
+        let is_rule =
+            |row: &Record| furniture::is_rule(row) && row.filled().count() == header.filled().count();
         if rows.first().is_some_and(is_rule) && !failed_rows::is_header(&header) {
             stage.notice(format!("{unit} {}: skipped the dashes under the header", rows.remove(0).line));
+        }
+        if furniture::starts_with_units(&rows) {
+            stage.notice(format!(
+                "{unit} {}: it was read as a row, but looks like units; if so, remove it",
+                rows[0].line
+            ));
         }
         let value = header.filled().find(|(_, name)| header::is_value(name) && !header::is_year(name));
         if let (None, Some((_, value))) = (self.header_row, value) {

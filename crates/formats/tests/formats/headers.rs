@@ -37,6 +37,9 @@ fn data_is_never_taken_for_a_title() {
     read("a.csv", "name, city\nAnn,Oslo\nBo,Rome\n").is(&["name|city", "Ann|Oslo", "Bo|Rome"]);
     read("a.csv", "name,qty\nAnn,lots\nBo,4\nCy,5\n").is(&["name|qty", "Ann|lots", "Bo|4", "Cy|5"]);
     read("a.csv", ",name\n,name\n").is(&["name", "name"]);
+    read("a.csv", "tag,mass\n,kg\nA1,4\n")
+        .is(&["tag|mass", "|kg", "A1|4"])
+        .notes("line 2: it was read as a row");
     read("a.csv", "1,2024-03-01\n2,2024-03-02\n").notes("looks like a value");
 }
 
@@ -47,6 +50,7 @@ fn a_doubtful_header_is_asked_for() {
         "site,code\nNorth,N\n\ntag,site,qty\nA1,N,4\nA2,N,5\n",
         "Exported,2024-04-02\n\nname,qty\nAnn,4\n",
         "Assets, first quarter\nname,qty\nAnn,4\n",
+        "Item,,Money\ntag,model,qty\nA1,Screen,4\n",
         "Team list\n\nname\nAnn\nBo\n",
         "Asset report,,\n1,2,3\n4,5,6\n",
     ] {

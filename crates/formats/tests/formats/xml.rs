@@ -18,9 +18,17 @@ fn plain_paths_and_xpath_agree_whatever_the_namespaces() {
         let staged = read_with("a.xml", FLEET, others);
         assert_eq!(staged.is(&["id|cab.seats|cost|cost.unit", "007|2|5|EUR", "a>b||~|~"]).lines, [4, 6]);
     }
-    for path in ["//van[f:cost > 4]", "//van[f:*]", "//van[child::f:cost/@unit != 'a:EUR']"] {
+    for path in ["//van[f:cost > 4]", "//van[f:*]", "//van[child::f:cost/@unit = substring('a:EUR', 3)]"] {
         assert_eq!(read_with("a.xml", FLEET, json!({"row_path": path})).lines, [4]);
     }
+}
+
+/// XPath 1.0 says otherwise; `docs/files.md` tells users, and must change if the library does.
+#[test]
+fn xpath_takes_a_missing_value_as_unequal() {
+    let lines = |path: &str| read_with("a.xml", FLEET, json!({"row_path": path})).lines;
+    assert_eq!(lines("//van[f:cost != 4]"), [4, 6]);
+    assert_eq!(lines("//van[f:cost and f:cost != 4]"), [4]);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Tells the totals and closing lines of a report from its rows. They count as such only at the table's end.
+//! Tells a report's furniture from its rows: totals, closing lines, rules and units.
 
 use super::header::is_value;
 use crate::record::Record;
@@ -47,4 +47,13 @@ pub fn is_footer(row: &Record) -> bool {
 pub fn is_rule(row: &Record) -> bool {
     let is_dashes = |value: &str| value.trim().chars().all(|c| c == '-' || c == '=');
     row.filled().all(|(_, value)| is_dashes(value)) && row.filled().any(|(_, value)| value.trim().len() > 2)
+}
+
+/// Whether the first of `rows` holds only words or signs, each over a column of figures.
+pub fn starts_with_units(rows: &[Record]) -> bool {
+    let [first, body @ ..] = rows else { return false };
+    first.filled().all(|(column, unit)| {
+        let mut below = body.iter().map(|row| row.value(column)).filter(|value| !value.is_empty()).peekable();
+        !is_value(unit) && below.peek().is_some() && below.all(is_value)
+    })
 }
