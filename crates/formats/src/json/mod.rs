@@ -216,6 +216,9 @@ impl Reader<'_, '_, '_> {
                 "the rows were taken from `{only}`, as {} held nothing; set `row_path` to be sure of it",
                 listed(empty_lists)
             )),
+            ([only], _) if has_values => self
+                .stage
+                .notice(format!("the rows were taken from `{only}`, leaving out the values beside it")),
             ([_], _) => {}
             ([], _) if !empty_lists.is_empty() => {
                 let single =

@@ -30,6 +30,9 @@ pub struct Body {
     footers: Vec<Record>,
     repeated_headers: Tally,
     subtotals: Tally,
+    /// Whether the table starts with numbers or dates. A row of only words after a blank one then looks like a header.
+    has_figures: bool,
+    other_headers: Tally,
     error_values: Tally,
     /// Lines at the end, so far, that hold one value after a blank row.
     afterword: Option<Tally>,
@@ -79,6 +82,8 @@ impl Body {
             footers: Vec::new(),
             repeated_headers: Tally::default(),
             subtotals: Tally::default(),
+            has_figures: sample.first().is_some_and(|row| row.values().any(is_value)),
+            other_headers: Tally::default(),
             error_values: Tally::default(),
             afterword: None,
         })
@@ -108,6 +113,9 @@ impl Body {
                 }
                 self.afterword.get_or_insert_default().add(record.line);
             } else {
+                if apart && self.has_figures && !record.values().any(is_value) {
+                    self.other_headers.add(record.line);
+                }
                 self.afterword = None;
             }
         }
@@ -210,6 +218,7 @@ impl Body {
                 &self.subtotals,
                 "a row inside the table was read as a record, but looks like a total or footer",
             ),
+            (&self.other_headers, "a row was read as a record, but may be the header of another table"),
             (&footers, "a total or footer fails, so that it is not imported as a record"),
         ];
         for (tally, what) in tallies {

@@ -49,11 +49,14 @@ pub fn is_rule(row: &Record) -> bool {
     row.filled().all(|(_, value)| is_dashes(value)) && row.filled().any(|(_, value)| value.trim().len() > 2)
 }
 
+/// Whether `rows` hold numbers or dates in `column`, and nothing else.
+fn holds_figures(rows: &[Record], column: usize) -> bool {
+    let mut values = rows.iter().map(|row| row.value(column)).filter(|value| !value.is_empty()).peekable();
+    values.peek().is_some() && values.all(is_value)
+}
+
 /// Whether the first of `rows` holds only words or signs, each over a column of figures.
 pub fn starts_with_units(rows: &[Record]) -> bool {
     let [first, body @ ..] = rows else { return false };
-    first.filled().all(|(column, unit)| {
-        let mut below = body.iter().map(|row| row.value(column)).filter(|value| !value.is_empty()).peekable();
-        !is_value(unit) && below.peek().is_some() && below.all(is_value)
-    })
+    first.filled().all(|(column, unit)| !is_value(unit) && holds_figures(body, column))
 }

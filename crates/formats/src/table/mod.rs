@@ -91,6 +91,12 @@ impl Table {
         if rows.first().is_some_and(is_rule) && !failed_rows::is_header(&header) {
             stage.notice(format!("{unit} {}: skipped the dashes under the header", rows.remove(0).line));
         }
+        if header.len() == 1 && header.value(0).matches([',', ';', '\t', '|', '^', '~']).count() > 1 {
+            stage.notice(format!(
+                "there is one column, {}; if it should be several, check `delimiter` and the quotes",
+                outline(&header)
+            ));
+        }
         if furniture::starts_with_units(&rows) {
             stage.notice(format!(
                 "{unit} {}: it was read as a row, but looks like units; if so, remove it",

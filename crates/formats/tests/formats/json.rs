@@ -22,7 +22,7 @@ fn paths_are_dotted_or_servicenow_style_or_found_alone() {
     for path in ["depot.vans", "$.depot.vans[*]", "/depot/vans/vans", "/depot/vans"] {
         assert_eq!(read_with("a.json", DEPOT, json!({"row_path": path})).rows, read("a.json", DEPOT).rows);
     }
-    assert_eq!(read("a.json", DEPOT).fact("row path"), "depot.vans");
+    assert_eq!(read("a.json", DEPOT).notes("leaving out the values").fact("row path"), "depot.vans");
     read_with("a.json", DEPOT, json!({"row_path": "/depot/vans/vans/trips/trips"}))
         .is(&["km", "#4", "#9", "#1"]);
     assert_eq!(read_with("a.json", DEPOT, json!({"row_path": "//"})).rows.len(), 1);
