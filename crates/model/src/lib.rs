@@ -9,6 +9,7 @@ mod mint;
 pub mod names;
 mod schema;
 mod set;
+pub mod since;
 mod source;
 mod store;
 mod target;

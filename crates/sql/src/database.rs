@@ -40,6 +40,7 @@ impl Database {
     pub fn open(address: &Address, opening: &Opening) -> Result<Self> {
         let driver: Box<dyn Driver> = match address {
             Address::Sqlite(path) => Box::new(Sqlite::open(path, opening)?),
+            Address::Server(_) => return Err(Error::usage(format!("{address} cannot be written yet"))),
         };
         let database = Self {
             address: address.clone(),
@@ -87,6 +88,15 @@ impl Database {
         let statement =
             Statement::new(self.dialect, format!("SELECT 1 FROM {} LIMIT 1", self.dialect.table(table)));
         Ok(!self.rows(&statement, &[Kind::Integer])?.is_empty())
+    }
+
+    /// Whether a rollback takes back the making of a table. If not, making one also commits.
+    pub fn has_transactional_ddl(&self) -> bool {
+        true
+    }
+
+    pub fn drop_table(&self, table: &str) -> Result<()> {
+        self.run(format!("DROP TABLE {}", self.dialect.table(table)))
     }
 
     pub fn begin(&self) -> Result<()> {

@@ -5,11 +5,13 @@ mod database;
 mod dialect;
 mod driver;
 mod find;
+mod source;
 mod sqlite;
 mod statement;
 mod store;
 mod tables;
 
-pub use address::{Address, SqliteConfig};
+pub use address::{Address, Endpoint, Password, Server, ServerConfig, SqliteConfig, Tls};
 pub use database::{Database, Opening};
+pub use source::{SqlSource, source, try_connection};
 pub use store::{FORMAT, SetFilter, system_tables};
