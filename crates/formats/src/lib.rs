@@ -11,7 +11,6 @@ mod limits;
 mod nested;
 mod options;
 mod record;
-mod scan;
 mod sheets;
 mod source;
 mod stage;

@@ -28,6 +28,7 @@ pub struct Record {
     /// What the cells point into.
     pub text: String,
     slots: Vec<Slot>,
+    is_packed: bool,
     /// Why the row cannot be trusted.
     pub fault: Option<String>,
 }
@@ -38,6 +39,7 @@ impl Record {
         self.line = line;
         self.text.clear();
         self.slots.clear();
+        self.is_packed = false;
         self.fault = None;
     }
 
@@ -46,15 +48,28 @@ impl Record {
         self.slots.len()
     }
 
-    /// Adds a cell whose text is, or will be, at `range`.
+    /// Gives an empty record the cells that lie end to end in `text`.
     #[inline]
-    pub fn push_range(&mut self, range: Range<usize>) {
-        self.slots.push(Slot { start: range.start as u32, end: range.end as u32, kind: Kind::Text });
+    pub fn fill(&mut self, text: &str, ends: &[usize]) {
+        self.text.push_str(text);
+        let mut start = 0;
+        self.slots.extend(ends.iter().map(|end| {
+            let end = *end as u32;
+            Slot { start: std::mem::replace(&mut start, end), end, kind: Kind::Text }
+        }));
+        self.is_packed = true;
+    }
+
+    /// The length of each cell, if they are as [`Self::fill`] left them.
+    #[inline]
+    pub fn packed_lengths(&self) -> Option<impl Iterator<Item = usize>> {
+        self.is_packed.then(|| self.slots.iter().map(|slot| (slot.end - slot.start) as usize))
     }
 
     #[inline]
     pub fn set_range(&mut self, column: usize, kind: Kind, range: Range<usize>) {
         let slot = Slot { start: range.start as u32, end: range.end as u32, kind };
+        self.is_packed = false;
         if let Some(held) = self.slots.get_mut(column) {
             *held = slot;
         } else {

@@ -95,6 +95,23 @@ impl<'a> Stage<'a> {
     /// Adds a row, asking `cell` for each of the set's columns.
     #[inline]
     pub fn push<'c>(&mut self, line: u32, cell: impl Fn(usize) -> Cell<'c>) -> Step {
+        self.start_row(line)?;
+        for column in 0..self.rows.cells.width() {
+            self.rows.cells.push(cell(column));
+        }
+        Ok(())
+    }
+
+    /// Adds a row whose cells, one for each of the set's columns, lie end to end in `text`.
+    #[inline]
+    pub fn push_packed(&mut self, line: u32, text: &str, lengths: impl Iterator<Item = usize>) -> Step {
+        self.start_row(line)?;
+        self.rows.cells.push_adjacent(text, lengths);
+        Ok(())
+    }
+
+    #[inline]
+    fn start_row(&mut self, line: u32) -> Step {
         let width = self.columns().len().max(1);
         if width != self.rows.cells.width() {
             self.flush()?;
@@ -103,9 +120,6 @@ impl<'a> Stage<'a> {
             self.flush()?;
         }
         self.count = self.count.checked_add(1).ok_or_else(limits::too_many_rows)?;
-        for column in 0..width {
-            self.rows.cells.push(cell(column));
-        }
         self.rows.lines.push(line);
         Ok(())
     }

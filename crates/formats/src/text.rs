@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 use rowlift_model::{Error, Result};
 
-use crate::{limits, scan};
+use crate::limits;
 
 const CHUNK: usize = 128 << 10;
 
@@ -53,6 +53,12 @@ impl<'a> Text<'a> {
         self.window.get(self.start..).unwrap_or("")
     }
 
+    /// [`Self::rest`] from `offset` on, which may lie inside a character.
+    #[inline]
+    pub fn bytes_from(&self, offset: usize) -> &[u8] {
+        self.window.as_bytes().get(self.start + offset..).unwrap_or(&[])
+    }
+
     /// Whether [`Self::rest`] runs to the end of the file.
     #[inline]
     pub fn ended(&self) -> bool {
@@ -69,7 +75,7 @@ impl<'a> Text<'a> {
         let rest = self.rest().as_bytes();
         let passed = &rest[..offset.min(rest.len())];
         let counted_already = self.after_carriage_return && passed.first() == Some(&b'\n');
-        self.line.saturating_add(scan::line_breaks(passed) - u32::from(counted_already))
+        self.line.saturating_add(line_breaks(passed) - u32::from(counted_already))
     }
 
     /// Names the line that lies `offset` bytes into [`Self::rest`].
@@ -137,6 +143,12 @@ impl<'a> Text<'a> {
         self.ended = last;
         read.map(drop).map_err(unreadable)
     }
+}
+
+/// Counts CR, LF and CRLF as one each.
+pub fn line_breaks(bytes: &[u8]) -> u32 {
+    let ends_line = |at: &usize| bytes[*at] == b'\r' || *at == 0 || bytes[at - 1] != b'\r';
+    memchr::memchr2_iter(b'\r', b'\n', bytes).filter(ends_line).count() as u32
 }
 
 /// Layers under a reader pass their own [`Error`] up inside an I/O error.

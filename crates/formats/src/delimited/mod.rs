@@ -10,8 +10,8 @@ use crate::options::{self, Options};
 use crate::record::Record;
 use crate::stage::{Stage, Step, Tally};
 use crate::table::{Medium, Table};
-use crate::text::Text;
-use crate::{failed_rows, limits, scan};
+use crate::text::{Text, line_breaks};
+use crate::{failed_rows, limits};
 
 pub fn read(mut text: Text<'_>, format: FileFormat, options: &Options, stage: &mut Stage<'_>) -> Step {
     // A flow's options describe its own files, not the failed rows that come back to it.
@@ -39,7 +39,7 @@ pub fn read(mut text: Text<'_>, format: FileFormat, options: &Options, stage: &m
     let (mut widths, mut doubtful_quotes) = (Widths::default(), Tally::default());
     while let Some(row) = next_row(&mut text, &mut splitter, &mut record)? {
         if row.inner_breaks > 0 && !table.holds_failed_rows() {
-            match swallowed_rows(&text.rest()[..row.length], &record, delimiter) {
+            match swallowed_rows(&text.rest()[..row.length], &record, delimiter, &mut splitter) {
                 Swallowed::No => {}
                 Swallowed::Perhaps => doubtful_quotes.add(record.line),
                 Swallowed::Surely => record.fail(
@@ -73,7 +73,7 @@ fn announced_delimiter(text: &str) -> Option<char> {
 fn skip_to_line(text: &mut Text<'_>, line: u32) -> Result<()> {
     while text.line() < line {
         let rest = text.rest().as_bytes();
-        match scan::find(rest, 0, [b'\r', b'\n']) {
+        match memchr::memchr2(b'\r', b'\n', rest) {
             Some(end) if end + 1 < rest.len() || text.ended() => {
                 text.consume(end + if rest[end..].starts_with(b"\r\n") { 2 } else { 1 });
             }
@@ -104,7 +104,7 @@ fn next_row(text: &mut Text<'_>, splitter: &mut Splitter, record: &mut Record) -
                 (open, limits::ROW.exceeded().at("the quote opened here is not closed").help(QUOTE_HELP))
             }
             Err(Unsplit::StrayQuote(open, close)) => {
-                let lines = scan::line_breaks(&text.rest().as_bytes()[..close]);
+                let lines = line_breaks(&text.rest().as_bytes()[..close]);
                 let message = format!(
                     "the quote opened here is never closed: the next, on line {}, is in the middle of a value",
                     text.line().saturating_add(lines)
@@ -168,17 +168,17 @@ enum Swallowed {
 
 /// Two stray quotes make valid CSV of the rows between them. Each of its lines then has a whole row's
 /// delimiters, which a real value of several lines seldom has, and then mostly with a space after each.
-fn swallowed_rows(written: &str, record: &Record, delimiter: char) -> Swallowed {
+fn swallowed_rows(written: &str, record: &Record, delimiter: char, splitter: &mut Splitter) -> Swallowed {
     let lines = written.split(['\r', '\n']).filter(|line| !line.is_empty());
     let is_whole_row = |line: &str| {
         let bare = line.split(delimiter).count();
         let mut parsed = Record::default();
         bare == record.len()
-            || Splitter::new(delimiter).split(line, true, &mut parsed).is_ok() && parsed.len() == record.len()
+            || splitter.split(line, true, &mut parsed).is_ok() && parsed.len() == record.len()
     };
     let mut multiline = record
         .values()
-        .filter(|value| scan::find(value.as_bytes(), 0, *b"\r\n").is_some())
+        .filter(|value| memchr::memchr2(b'\r', b'\n', value.as_bytes()).is_some())
         .filter(|value| value.contains(delimiter))
         .peekable();
     if multiline.peek().is_none() || !lines.clone().all(is_whole_row) {

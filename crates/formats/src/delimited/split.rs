@@ -1,10 +1,11 @@
-//! Splits delimited text into cells. CSV libraries let a stray quote swallow rows without a word, and
-//! cannot tell on which line a row starts when line ends are mixed, so this is written here.
+//! Rows of delimited text, split by `csv-core`. The library accepts any text, and drops quotes that it
+//! cannot place, so what it makes of each quote is checked against what was written.
 
-use std::ops::Range;
+use csv_core::{ReadFieldResult, ReadRecordResult, Reader, ReaderBuilder};
 
+use crate::limits;
 use crate::record::{Kind, Record};
-use crate::{limits, scan};
+use crate::text::line_breaks;
 
 /// A row that was split.
 #[derive(Debug, Clone, Copy)]
@@ -27,136 +28,157 @@ pub enum Unsplit {
 }
 
 pub struct Splitter {
+    /// Knows only the first byte of the delimiter.
+    reader: Reader,
     delimiter: String,
-    first_byte: u8,
     /// Whether a space after a delimiter belongs to it.
     pub spaced: bool,
-    /// The cells of this row that hold doubled quotes.
-    escaped: Vec<(usize, Range<usize>)>,
+    values: Vec<u8>,
+    ends: Vec<usize>,
 }
 
 impl Splitter {
     pub fn new(delimiter: char) -> Self {
         let delimiter = delimiter.to_string();
-        Self { first_byte: delimiter.as_bytes()[0], delimiter, spaced: false, escaped: Vec::new() }
+        let reader = ReaderBuilder::new().delimiter(delimiter.as_bytes()[0]).build();
+        Self { reader, delimiter, spaced: false, values: Vec::new(), ends: vec![0; limits::COLUMNS + 1] }
     }
 
     /// Fills a started `record` with the first row of `text`. `ended` says that no text follows.
     #[inline]
     pub fn split(&mut self, text: &str, ended: bool, record: &mut Record) -> Result<Row, Unsplit> {
-        let bytes = text.as_bytes();
-        let (mut at, mut inner_breaks) = (0, 0);
-        self.escaped.clear();
-        let end = loop {
-            let quoted = match bytes.get(at) {
-                Some(b'"' | b' ') => self.quoted(bytes, at, ended, record, &mut inner_breaks)?,
-                _ => None,
-            };
-            let end = quoted.unwrap_or_else(|| {
-                let end = self.cell_end(bytes, at);
-                record.push_range(at..end);
-                end
-            });
-            if bytes.get(end) != Some(&self.first_byte) {
-                break end;
-            }
-            if record.len() > limits::COLUMNS {
-                return Err(Unsplit::TooWide);
-            }
-            at = end + self.delimiter.len();
-            if self.spaced && bytes.get(at) == Some(&b' ') {
-                at += 1;
+        if self.values.len() <= text.len() {
+            self.values = vec![0; text.len() + 1];
+        }
+        let (end, inner_breaks) = match self.regular_row(text, record) {
+            Some(row) => row,
+            None => {
+                record.start(record.line);
+                let end = self.cell_by_cell(text, ended, record)?;
+                (end, line_breaks(&text.as_bytes()[..end]))
             }
         };
-        let length = match bytes[end..] {
+        let length = match text.as_bytes()[end..] {
             [] | [b'\r'] if !ended => return Err(Unsplit::Short),
             [] => end,
             [b'\r', b'\n', ..] => end + 2,
             _ => end + 1,
         };
-        record.text.push_str(&text[..end]);
-        for (column, range) in self.escaped.drain(..) {
-            let start = record.text.len();
-            record.text.extend(text[range].split_inclusive("\"\"").map(|p| p.strip_suffix('"').unwrap_or(p)));
-            record.set_range(column, Kind::Text, start..record.text.len());
-        }
         Ok(Row { length, inner_breaks, terminated: length > end })
     }
 
-    #[inline(always)]
-    fn cell_end(&self, bytes: &[u8], mut at: usize) -> usize {
-        loop {
-            match scan::find(bytes, at, [self.first_byte, b'\r', b'\n']) {
-                Some(end) if self.delimiter.len() > 1 && !self.ends_cell(&bytes[end..]) => at = end + 1,
-                end => return end.unwrap_or(bytes.len()),
-            }
-        }
+    /// Starts the library afresh, as if after `byte`. At the very start it would drop a byte order mark.
+    #[inline]
+    fn restart_after(&mut self, byte: u8) {
+        self.reader.reset();
+        self.reader.read_field(&[byte], &mut [0]);
     }
 
+    /// Reads a whole row in one call, if it is as RFC 4180 has it. Gives its end and the line breaks in it.
     #[inline]
-    fn ends_cell(&self, rest: &[u8]) -> bool {
-        match rest.first() {
-            None | Some(b'\r' | b'\n') => true,
-            Some(byte) if self.delimiter.len() == 1 => *byte == self.first_byte,
-            Some(_) => rest.starts_with(self.delimiter.as_bytes()),
+    fn regular_row(&mut self, text: &str, record: &mut Record) -> Option<(usize, u32)> {
+        // The library passes over blank lines, which must be counted.
+        if self.spaced || self.delimiter.len() > 1 || text.starts_with(['\r', '\n']) {
+            return None;
         }
-    }
-
-    #[inline]
-    fn after_spaces(&self, bytes: &[u8], at: usize) -> usize {
-        at + bytes[at..].iter().take_while(|byte| **byte == b' ' && self.first_byte != b' ').count()
-    }
-
-    /// Adds the cell at `at` and gives its end, unless it is to be read as bare text.
-    #[inline]
-    fn quoted(
-        &mut self,
-        bytes: &[u8],
-        at: usize,
-        ended: bool,
-        record: &mut Record,
-        inner_breaks: &mut u32,
-    ) -> Result<Option<usize>, Unsplit> {
-        let open = self.after_spaces(bytes, at);
-        if bytes.get(open) != Some(&b'"') {
-            return Ok(None);
-        }
-        let (mut from, mut escaped, mut multiline) = (open + 1, false, false);
-        let close = loop {
-            let found = scan::find(bytes, from, [b'"', b'\r', b'\n']).ok_or(Unsplit::OpenQuote(open))?;
-            from = found + 1;
-            if bytes[found] != b'"' {
-                multiline = true;
-            } else if bytes.get(from) == Some(&b'"') {
-                escaped = true;
-                from += 1;
-            } else {
-                break found;
-            }
+        self.restart_after(b'\n');
+        let (ReadRecordResult::Record, read, size, width) =
+            self.reader.read_record(text.as_bytes(), &mut self.values, &mut self.ends)
+        else {
+            return None;
         };
-        let end = self.after_spaces(bytes, close + 1);
-        if end == bytes.len() && !ended {
+        record.fill(simdutf8::basic::from_utf8(&self.values[..size]).ok()?, &self.ends[..width]);
+        let written = &text.as_bytes()[..read - 1];
+        if memchr::memchr(b'"', written).is_none() {
+            return Some((written.len(), 0));
+        }
+        let mut rest = written;
+        for value in record.values() {
+            rest = after_value(rest, value.as_bytes())?.get(1..).unwrap_or(&[]);
+        }
+        Some((written.len(), line_breaks(written)))
+    }
+
+    /// Reads any row, and gives its end.
+    fn cell_by_cell(&mut self, text: &str, ended: bool, record: &mut Record) -> Result<usize, Unsplit> {
+        let mut at = 0;
+        loop {
+            let end = self.cell(text, at, ended, record)?;
+            if !text[end..].starts_with(&self.delimiter) {
+                return Ok(end);
+            }
+            if record.len() > limits::COLUMNS {
+                return Err(Unsplit::TooWide);
+            }
+            at = end + self.delimiter.len();
+            at += usize::from(self.spaced && text[at..].starts_with(' '));
+        }
+    }
+
+    /// Adds the cell that starts `at`, and gives its end.
+    fn cell(&mut self, text: &str, at: usize, ended: bool, record: &mut Record) -> Result<usize, Unsplit> {
+        let unpadded = if self.delimiter == " " { &text[at..] } else { text[at..].trim_start_matches(' ') };
+        let open = text.len() - unpadded.len();
+        let (length, size) = self.measure(unpadded.as_bytes()).ok_or(Unsplit::OpenQuote(open))?;
+        if length == unpadded.len() && !ended {
             return Err(Unsplit::Short);
         }
-        if self.ends_cell(&bytes[end..]) {
-            if escaped {
-                self.escaped.push((record.len(), open + 1..close));
+        let (written, mut value) = (&unpadded[..length], &text[at..open + length]);
+        if let Some((inside, after)) = at_closing_quote(written) {
+            if after.bytes().all(|byte| byte == b' ') {
+                value = str::from_utf8(&self.values[..size - after.len()]).unwrap_or(value);
+            } else if inside.contains(['\r', '\n']) {
+                return Err(Unsplit::StrayQuote(open, open + 1 + inside.len()));
+            } else if inside.contains(&self.delimiter) || inside.ends_with('\\') || after.ends_with('"') {
+                // `"Big" Bob` is bare text. `"24" screen"` was meant to be quoted, and where it ends is a guess.
+                record.fail(
+                    "a quoted value goes on after its closing quote; write a quote inside a value as two",
+                );
             }
-            if multiline {
-                *inner_breaks += scan::line_breaks(&bytes[open..close]);
-            }
-            record.push_range(open + 1..close);
-            return Ok(Some(end));
         }
-        if multiline {
-            return Err(Unsplit::StrayQuote(open, close));
-        }
-        // `"Big" Bob` is bare text. `"24" screen"` was meant to be quoted, and where it ends is a guess.
-        let bare = &bytes[open..self.cell_end(bytes, open)];
-        if open + bare.len() <= close || bare.ends_with(b"\"") || bytes[close - 1] == b'\\' {
-            record
-                .fail("a quoted value goes on after its closing quote; write a quote inside a value as two");
-        }
-        Ok(None)
+        record.set(record.len(), Kind::Text, value);
+        Ok(open + length)
     }
+
+    /// The length of the first cell as written, and as read into `values`. `None` if its quote stays open.
+    fn measure(&mut self, bytes: &[u8]) -> Option<(usize, usize)> {
+        let first_byte = self.delimiter.as_bytes()[0];
+        self.restart_after(first_byte);
+        let (mut length, mut size) = (0, 0);
+        while length < bytes.len() {
+            let (result, read, added) = self.reader.read_field(&bytes[length..], &mut self.values[size..]);
+            (length, size) = (length + read, size + added);
+            // Other characters may start with the same byte as a delimiter outside ASCII.
+            if let ReadFieldResult::Field { record_end } = result
+                && (record_end || bytes[length - 1..].starts_with(self.delimiter.as_bytes()))
+            {
+                return Some((length - 1, size));
+            }
+        }
+        // Only inside quotes does a delimiter not end the cell.
+        let (result, ..) = self.reader.read_field(&[first_byte], &mut [0]);
+        matches!(result, ReadFieldResult::Field { .. }).then_some((length, size))
+    }
+}
+
+/// What follows `value` in `written`, if it is there bare, or exactly as a writer would quote it.
+#[inline]
+fn after_value<'a>(written: &'a [u8], value: &[u8]) -> Option<&'a [u8]> {
+    let Some(mut rest) = written.strip_prefix(b"\"") else {
+        return written.get(value.len()..).filter(|_| !value.trim_ascii_start().starts_with(b"\""));
+    };
+    for piece in value.split_inclusive(|byte| *byte == b'"') {
+        rest = rest.strip_prefix(piece)?;
+        if piece.ends_with(b"\"") {
+            rest = rest.strip_prefix(b"\"")?;
+        }
+    }
+    rest.strip_prefix(b"\"")
+}
+
+/// What a cell that starts with a quote has before and after the next one that is not doubled.
+fn at_closing_quote(written: &str) -> Option<(&str, &str)> {
+    let quoted = written.strip_prefix('"')?;
+    let close = quoted.replace("\"\"", "  ").find('"')?;
+    Some((&quoted[..close], &quoted[close + 1..]))
 }

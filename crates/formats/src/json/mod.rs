@@ -1,13 +1,14 @@
-//! JSON and JSON Lines. The way down to the rows is streamed; each row is parsed whole.
+//! JSON and JSON Lines. `serde_json` parses each row, key and value. Over a stream it tells no position and
+//! bounds no string, so the brackets and commas on the way down to the rows are stepped over here.
 
-mod cursor;
 mod path;
+mod value;
 
 use rowlift_model::names::listed;
 use rowlift_model::{Error, FileFormat, Result};
 
-use self::cursor::{Cursor, Parse, Stop};
 pub use self::path::Path;
+use self::value::{Decoder, Parse, Stop};
 use crate::limits;
 use crate::nested::{Flattener, Place, ROOT};
 use crate::options::Options;
@@ -18,13 +19,15 @@ use crate::unpack::AGAIN;
 
 /// How much is looked at to tell one record, or the first of many, from a wrapper around a list.
 const LOOKAHEAD: usize = 1 << 20;
+/// Files that were joined end to end hold byte order marks.
+const BLANKS: [char; 6] = [' ', '\t', '\r', '\n', '\u{feff}', '\x1a'];
 
 pub fn read(mut text: Text<'_>, format: FileFormat, options: &Options, stage: &mut Stage<'_>) -> Step {
     text.look_ahead(LOOKAHEAD);
-    let mut ahead = Cursor::new(text.rest());
-    let first_value =
-        ahead.compact(0, false, &mut String::new()).ok().map(|()| text.rest()[..ahead.at].to_owned());
-    let in_lines = format == FileFormat::Jsonl || first_value.is_some() && matches!(ahead.peek(), Ok(b'{'));
+    let ahead = text.rest().trim_ascii_start();
+    let first_value = value::first(ahead).ok().map(str::to_owned);
+    let is_followed = |first: &String| ahead[first.len()..].trim_start_matches(BLANKS).starts_with('{');
+    let in_lines = format == FileFormat::Jsonl || first_value.as_ref().is_some_and(is_followed);
     stage.fact("format", if in_lines { "JSON Lines" } else { "JSON" });
     stage.fact("encoding", text.encoding());
     let rows = Flattener::new(stage);
@@ -108,17 +111,16 @@ struct Reader<'a, 't, 's> {
     search: Search,
 }
 
-/// Runs `parse` on the window, anew on a wider one if need be, and consumes what it read.
+/// Runs `parse` on the window, anew on a wider one if need be, and consumes the length that it gives.
 #[inline]
-fn take<T>(text: &mut Text<'_>, mut parse: impl FnMut(&mut Cursor<'_>) -> Parse<T>) -> Result<T> {
+fn take<T>(text: &mut Text<'_>, mut parse: impl FnMut(&str) -> Parse<(T, usize)>) -> Result<T> {
     loop {
-        let mut cursor = Cursor::new(text.rest());
-        match parse(&mut cursor) {
-            Ok(value) => {
-                text.consume(cursor.at);
+        match parse(text.rest()) {
+            Ok((value, length)) => {
+                text.consume(length);
                 return Ok(value);
             }
-            Err(Stop::Bad(error)) => return Err(text.locate(cursor.at, *error)),
+            Err(Stop::Bad(offset, error)) => return Err(text.locate(offset, *error)),
             Err(Stop::Short) if text.ended() => {
                 let error = Error::input("the JSON is not complete: the file ends in the middle of a value");
                 return Err(text.locate(text.rest().trim_end().len(), error.help(AGAIN)));
@@ -131,11 +133,8 @@ fn take<T>(text: &mut Text<'_>, mut parse: impl FnMut(&mut Cursor<'_>) -> Parse<
 impl Reader<'_, '_, '_> {
     fn at_end(&mut self) -> Result<bool> {
         loop {
-            // Files that were joined end to end hold byte order marks.
             let rest = self.text.rest();
-            let blank =
-                rest.len() - rest.trim_start_matches([' ', '\t', '\r', '\n', '\u{feff}', '\x1a']).len();
-            self.text.consume(blank);
+            self.text.consume(rest.len() - rest.trim_start_matches(BLANKS).len());
             if self.text.ended() || !self.text.rest().is_empty() {
                 return Ok(self.text.rest().is_empty());
             }
@@ -143,8 +142,30 @@ impl Reader<'_, '_, '_> {
         }
     }
 
+    /// Moves to the next byte that is not white space.
     fn peek(&mut self) -> Result<u8> {
-        take(&mut self.text, |cursor| cursor.peek())
+        take(&mut self.text, |rest| {
+            let next = rest.trim_ascii_start();
+            Ok((next.bytes().next().ok_or(Stop::Short)?, rest.len() - next.len()))
+        })
+    }
+
+    /// Moves to `byte`, which must come next.
+    fn expect(&mut self, byte: u8, what: &str) -> Result<()> {
+        match self.peek()? == byte {
+            true => Ok(()),
+            false => Err(self.text.locate(0, value::invalid(&format!("expected {what}"), self.text.rest()))),
+        }
+    }
+
+    fn key(&mut self) -> Result<String> {
+        self.expect(b'"', "a key in double quotes")?;
+        let key = take(&mut self.text, |rest| {
+            value::first(rest).map(|key| (Decoder::default().string(key).into_owned(), key.len()))
+        })?;
+        self.expect(b':', "`:`")?;
+        self.text.consume(1);
+        Ok(key)
     }
 
     /// Calls `each` at every item of the array, or at every member's value of the object, that comes next.
@@ -152,23 +173,26 @@ impl Reader<'_, '_, '_> {
         if depth >= limits::NESTING {
             return Err(self.text.locate(0, limits::too_deep()).into());
         }
-        let close = if self.peek()? == b'{' { b'}' } else { b']' };
+        let (close, separator) =
+            if self.peek()? == b'{' { (b'}', "`,` or `}`") } else { (b']', "`,` or `]`") };
+        self.text.consume(1);
         let mut first = true;
-        while take(&mut self.text, |cursor| cursor.has_next(first, close))? {
-            first = false;
-            let key = match close {
-                b'}' => take(&mut self.text, |cursor| Ok(cursor.key()?.into_owned()))?,
-                _ => String::new(),
-            };
+        while self.peek()? != close {
+            if !std::mem::take(&mut first) {
+                self.expect(b',', separator)?;
+                self.text.consume(1);
+            }
+            let key = if close == b'}' { self.key()? } else { String::new() };
             each(self, &key)?;
         }
+        self.text.consume(1);
         Ok(())
     }
 
     fn skip(&mut self, depth: usize) -> Step {
         match self.peek()? {
             b'{' | b'[' => self.children(depth, |reader, _| reader.skip(depth + 1)),
-            _ => Ok(take(&mut self.text, |cursor| cursor.scalar().map(drop))?),
+            _ => Ok(take(&mut self.text, |rest| Ok(((), value::first(rest)?.len())))?),
         }
     }
 
@@ -284,65 +308,68 @@ impl Reader<'_, '_, '_> {
         }
         let Self { text, options, stage, rows, .. } = self;
         let line = text.line();
-        let extra = take(text, |cursor| {
+        let extra = take(text, |rest| {
             rows.start(line);
-            let mut whole = String::new();
-            if is_object && !options.single_column {
-                flatten(cursor, ROOT, 0, options, rows, stage)?;
+            let (mut decoder, mut whole) = (Decoder::default(), String::new());
+            let length = if is_object && !options.single_column {
+                flatten(rest, ROOT, 0, &mut decoder, options, rows, stage)?
             } else {
-                cursor.compact(0, false, &mut whole)?;
-            }
-            if cursor.broken_escape {
+                let written = value::first(rest)?;
+                decoder.compact(written, 0, false, &mut whole)?;
+                written.len()
+            };
+            if decoder.broken_escape {
                 rows.record.fail("a string holds a `\\` escape that stands for no character; correct it");
             }
             if options.single_column {
                 rows.set_whole(&whole, stage)?;
             } else if !is_object {
                 rows.record.fail("the item is not a JSON object, as the other rows are");
-                return Ok(vec![whole]);
+                return Ok((vec![whole], length));
             }
-            Ok(Vec::new())
+            Ok((Vec::new(), length))
         })?;
         rows.stage(extra, stage)
     }
 }
 
+/// Gives the row the members of the object that `text` starts with. Gives the object's length.
 fn flatten(
-    cursor: &mut Cursor<'_>,
+    text: &str,
     parent: Place,
     depth: usize,
+    decoder: &mut Decoder,
     options: &Options,
     rows: &mut Flattener,
     stage: &mut Stage<'_>,
-) -> Parse<()> {
-    if depth >= limits::NESTING {
-        return Err(limits::too_deep().into());
-    }
-    let mut first = true;
-    while cursor.has_next(first, b'}')? {
-        first = false;
-        let place = rows.place(parent, &cursor.key()?, |key| key)?;
+) -> Parse<usize> {
+    let mut is_empty = true;
+    let length = value::children(text, depth, |key, written| {
+        is_empty = false;
+        let place = rows.place(parent, &decoder.string(key), |key| key)?;
         if rows.revisits(place) {
             let reason = format!("the key `{}` appears twice in the record; remove one", rows.name(place));
             rows.record.fail(reason);
         }
-        match cursor.peek()? {
-            b'{' if options.expand => flatten(cursor, place, depth + 1, options, rows, stage)?,
-            open @ (b'{' | b'[') => {
+        match written.as_bytes().first() {
+            Some(b'{') if options.expand => {
+                flatten(written, place, depth + 1, decoder, options, rows, stage)?;
+            }
+            Some(b'[') if options.discard_arrays => {}
+            Some(b'{' | b'[') => {
                 let start = rows.record.text.len();
-                cursor.compact(depth + 1, options.discard_arrays, &mut rows.record.text)?;
-                if open == b'{' || !options.discard_arrays {
-                    rows.set_range(place, Kind::Text, start..rows.record.text.len(), stage)?;
-                }
+                decoder.compact(written, depth + 1, options.discard_arrays, &mut rows.record.text)?;
+                rows.set_range(place, Kind::Text, start..rows.record.text.len(), stage)?;
             }
             _ => {
-                let (kind, value) = cursor.scalar()?;
+                let (kind, value) = decoder.scalar(written);
                 rows.set(place, kind, &value, stage)?;
             }
         }
-    }
-    if first && parent != ROOT {
+        Ok(())
+    })?;
+    if is_empty && parent != ROOT {
         rows.set(parent, Kind::Text, "", stage)?;
     }
-    Ok(())
+    Ok(length)
 }

@@ -20,6 +20,8 @@ pub struct Body {
     names: Vec<String>,
     /// For each of the set's columns, its place in this table's rows.
     places: Vec<Option<usize>>,
+    /// Whether each column's place is its own index, so that a row can be copied whole.
+    is_in_order: bool,
     /// Unnamed places at the table's edges. They are padding, and become columns only if a value turns up.
     margins: Vec<usize>,
     named_width: usize,
@@ -73,6 +75,7 @@ impl Body {
             last_line: header.line,
             has_several_names: header.filled().count() > 1
                 && header.filled().any(|(_, name)| !is_value(name)),
+            is_in_order: (0..).zip(&places).all(|(column, place)| *place == Some(column)),
             header,
             names,
             places,
@@ -156,13 +159,17 @@ impl Body {
             let column = stage.column(&self.names[place])?;
             self.places.resize(stage.columns().len(), None);
             self.places[column] = Some(place);
+            self.is_in_order = false;
         }
-        stage.push(record.line, |column| match self.places.get(column) {
-            Some(Some(place)) => {
-                record.cell(*place, if self.holds_failed_rows { Cell::Absent } else { Cell::Empty })
-            }
-            _ => Cell::Absent,
-        })?;
+        match record.packed_lengths().filter(|_| self.is_in_order && record.len() == self.places.len()) {
+            Some(lengths) => stage.push_packed(record.line, &record.text, lengths)?,
+            None => stage.push(record.line, |column| match self.places.get(column) {
+                Some(Some(place)) => {
+                    record.cell(*place, if self.holds_failed_rows { Cell::Absent } else { Cell::Empty })
+                }
+                _ => Cell::Absent,
+            })?,
+        }
         if let Some(reason) = record.fault.take() {
             stage.fail(reason, extra);
         }

@@ -135,7 +135,7 @@ fn words(row: &Record) -> usize {
 fn is_set_apart(rows: &[Record], index: usize) -> bool {
     let gap_above = |index: usize| match (rows.get(index - 1), rows.get(index)) {
         (Some(above), Some(row)) => {
-            let breaks: u32 = above.values().map(|value| crate::scan::line_breaks(value.as_bytes())).sum();
+            let breaks: u32 = above.values().map(|value| crate::text::line_breaks(value.as_bytes())).sum();
             row.line - above.line > breaks.saturating_add(1)
         }
         _ => false,

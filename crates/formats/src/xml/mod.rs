@@ -6,6 +6,8 @@ mod row;
 mod xpath;
 
 use encoding_rs::Encoding;
+use quick_xml::Reader;
+use quick_xml::events::Event;
 use rowlift_model::names::listed;
 use rowlift_model::{Error, Result};
 
@@ -23,12 +25,12 @@ const LOOKAHEAD: usize = 1 << 20;
 /// The encoding that an XML declaration names. One that can be read as ASCII is not UTF-16, whatever it says.
 pub fn declared_encoding(head: &[u8]) -> Result<Option<&'static Encoding>> {
     let head = String::from_utf8_lossy(head);
-    let declaration = head.trim_start().strip_prefix("<?xml").and_then(|rest| rest.split_once("?>"));
-    let label =
-        declaration.and_then(|(inside, _)| inside.split_once("encoding")?.1.split(['"', '\'']).nth(1));
-    let encoding =
-        label.map(options::encoding).transpose().map_err(|error| Error::input(error.message).at("line 1"));
-    Ok(encoding?.map(Encoding::output_encoding))
+    let Ok(Event::Decl(declaration)) = Reader::from_str(head.trim_ascii_start()).read_event() else {
+        return Ok(None);
+    };
+    let encoding = declaration.encoding().and_then(|label| Some(options::encoding(&label.ok()?)));
+    let encoding = encoding.transpose().map_err(|error| Error::input(error.message).at("line 1"))?;
+    Ok(encoding.map(Encoding::output_encoding))
 }
 
 pub fn check_path(written: &str) -> Result<()> {

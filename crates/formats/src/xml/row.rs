@@ -104,9 +104,6 @@ impl<'a> RowReader<'a> {
         let has_attributes = self.nodes.len() > index + 1;
         let (start, mut has_elements, mut is_mixed) = (self.rows.record.text.len(), false, false);
         let depth = pull.depth();
-        if let Some(plain) = pull.close_plain() {
-            self.rows.record.text.push_str(pull.source(plain));
-        }
         while pull.depth() >= depth {
             match pull.next()? {
                 Token::Open => {

@@ -5,9 +5,9 @@ use uppsala::{Document, NodeId, Parser, XPathEvaluator, XPathValue};
 
 use super::pull::Pull;
 use super::row::RowReader;
+use crate::limits;
 use crate::stage::{Stage, Step};
-use crate::text::Text;
-use crate::{limits, scan};
+use crate::text::{Text, line_breaks};
 
 /// Namespaces are left out, so that a default one does not hide its elements.
 fn parse(xml: &str) -> Result<Document<'_>> {
@@ -79,7 +79,7 @@ pub fn read(mut text: Text<'_>, path: &str, rows: &mut RowReader<'_>, stage: &mu
     ranges.sort_by_key(|range| range.start);
     let (mut counted_to, mut line) = (0, 1);
     for range in ranges {
-        line += scan::line_breaks(xml.as_bytes().get(counted_to..range.start).unwrap_or(&[]));
+        line += line_breaks(xml.as_bytes().get(counted_to..range.start).unwrap_or(&[]));
         counted_to = range.start;
         let mut pull = Pull::new(Text::whole(xml.get(range).unwrap_or("").to_owned(), line));
         if pull.next_element()? {

@@ -27,9 +27,11 @@ fn too_many_columns_are_refused() {
 
 #[test]
 fn deep_nesting_is_refused() {
-    for start in ["[{\"a\":", "{\"a\":"] {
-        refused("a.json", start.to_owned() + &"[".repeat(100_000), &["128 levels"]);
-        refused("a.json", start.to_owned() + &"{\"a\":".repeat(100_000), &["128 levels"]);
+    for (start, end) in [("[{\"a\":", "}]"), ("{\"a\":", "}")] {
+        for (open, close) in [("[", "]"), ("{\"a\":", "}")] {
+            let deep = [start, &open.repeat(100_000), "1", &close.repeat(100_000), end].concat();
+            refused("a.json", deep, &["128 levels"]);
+        }
     }
     refused("a.xml", "<a>".repeat(100_000), &["128 levels"]);
     refused("a.gz", gzip(gzip(gzip(gzip("a")))), &["archives are nested"]);
