@@ -4,6 +4,7 @@
 //! fills one `record` at a time, and `stage`, which unites columns and sends batches. Delimited text and
 //! sheets share `table`, which finds the header and judges each row.
 
+mod ahead;
 mod delimited;
 mod failed_rows;
 mod json;

@@ -346,7 +346,7 @@ fn flatten(
     let mut is_empty = true;
     let length = value::children(text, depth, |key, written| {
         is_empty = false;
-        let place = rows.place(parent, &decoder.string(key), |key| key)?;
+        let place = rows.place(parent, key.unwrap_or(""), |key| key)?;
         if rows.revisits(place) {
             let reason = format!("the key `{}` appears twice in the record; remove one", rows.name(place));
             rows.record.fail(reason);

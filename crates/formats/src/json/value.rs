@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use rowlift_model::Error;
+use serde::Deserialize;
 use serde::de::{self, Deserializer as _, MapAccess, SeqAccess, Visitor};
 use serde_json::Deserializer;
 use serde_json::value::RawValue;
@@ -52,20 +53,20 @@ fn stop(error: &serde_json::Error, text: &str) -> Stop {
 
 /// The value that `text` starts with, as written.
 pub fn first(text: &str) -> Parse<&str> {
-    let value: &RawValue = de::Deserialize::deserialize(&mut Deserializer::from_str(text))
-        .map_err(|error| stop(&error, text))?;
+    let value: &RawValue =
+        Deserialize::deserialize(&mut Deserializer::from_str(text)).map_err(|error| stop(&error, text))?;
     // More digits may follow.
     let is_open = value.get().len() == text.len() && text.ends_with(|c: char| c.is_ascii_digit());
     if is_open { Err(Stop::Short) } else { Ok(value.get()) }
 }
 
 /// Calls `each` with every key and value of the object that `text` starts with, or every item of the array,
-/// all as written. An item's key is empty. Gives the length of the whole.
+/// each value as written. Gives the length of the whole.
 #[inline]
 pub fn children<'t>(
     text: &'t str,
     depth: usize,
-    each: impl FnMut(&'t str, &'t str) -> Parse<()>,
+    each: impl FnMut(Option<&str>, &'t str) -> Parse<()>,
 ) -> Parse<usize> {
     if depth >= limits::NESTING {
         return Err(limits::too_deep().into());
@@ -79,15 +80,19 @@ pub fn children<'t>(
     Ok(text.len() - text[end..].trim_ascii_start().len() + 1)
 }
 
+#[derive(Deserialize)]
+#[serde(transparent)]
+struct Key<'t>(#[serde(borrow)] Cow<'t, str>);
+
 struct Children<'t, F> {
     each: F,
     last: &'t str,
     stop: Option<Stop>,
 }
 
-impl<'t, F: FnMut(&'t str, &'t str) -> Parse<()>> Children<'t, F> {
+impl<'t, F: FnMut(Option<&str>, &'t str) -> Parse<()>> Children<'t, F> {
     #[inline]
-    fn child<E: de::Error>(&mut self, key: &'t str, value: &'t RawValue) -> Result<(), E> {
+    fn child<E: de::Error>(&mut self, key: Option<&str>, value: &'t RawValue) -> Result<(), E> {
         self.last = value.get();
         (self.each)(key, self.last).map_err(|stop| {
             self.stop = Some(stop);
@@ -96,7 +101,7 @@ impl<'t, F: FnMut(&'t str, &'t str) -> Parse<()>> Children<'t, F> {
     }
 }
 
-impl<'t, F: FnMut(&'t str, &'t str) -> Parse<()>> Visitor<'t> for &mut Children<'t, F> {
+impl<'t, F: FnMut(Option<&str>, &'t str) -> Parse<()>> Visitor<'t> for &mut Children<'t, F> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -105,15 +110,15 @@ impl<'t, F: FnMut(&'t str, &'t str) -> Parse<()>> Visitor<'t> for &mut Children<
 
     #[inline]
     fn visit_map<A: MapAccess<'t>>(self, mut members: A) -> Result<(), A::Error> {
-        while let Some((key, value)) = members.next_entry::<&RawValue, _>()? {
-            self.child(key.get(), value)?;
+        while let Some((Key(key), value)) = members.next_entry()? {
+            self.child(Some(&key), value)?;
         }
         Ok(())
     }
 
     fn visit_seq<A: SeqAccess<'t>>(self, mut items: A) -> Result<(), A::Error> {
         while let Some(item) = items.next_element()? {
-            self.child("", item)?;
+            self.child(None, item)?;
         }
         Ok(())
     }
@@ -160,7 +165,7 @@ impl Decoder {
     ) -> Parse<()> {
         if !written.starts_with(['{', '[']) {
             match self.scalar(written).1 {
-                Cow::Owned(text) => out.push_str(&serde_json::to_string(&text).unwrap_or_default()),
+                Cow::Owned(text) => push_quoted(&text, out),
                 Cow::Borrowed(_) => out.push_str(written),
             }
             return Ok(());
@@ -174,8 +179,8 @@ impl Decoder {
             if out.len() > inside {
                 out.push(',');
             }
-            if !key.is_empty() {
-                self.compact(key, depth, false, out)?;
+            if let Some(key) = key {
+                push_quoted(key, out);
                 out.push(':');
             }
             self.compact(value, depth + 1, discard_arrays, out)
@@ -183,4 +188,8 @@ impl Decoder {
         out.push_str(&written[written.len() - 1..]);
         Ok(())
     }
+}
+
+fn push_quoted(text: &str, out: &mut String) {
+    out.push_str(&serde_json::to_string(text).unwrap_or_default());
 }

@@ -6,17 +6,17 @@ use jiff::SignedDuration;
 use memchr::memmem::Finder;
 use rowlift_model::{Error, Result};
 
-use super::package::scan;
+use super::package::{parse_part, scan};
 use super::values::{self, Epoch, Style};
 use super::{EachRow, Sheet, Workbook, damaged};
 use crate::failed_rows::UNSAVED;
 use crate::limits;
 use crate::record::{Kind, Record};
 use crate::stage::Step;
-use crate::text::Text;
-use crate::unpack::{Archive, not_a_table, open_member};
+use crate::unpack::{Archive, not_a_table};
 use crate::xml::pull::{Pull, Token, local};
 
+const CONTENT: &str = "content.xml";
 /// Rows in LibreOffice's largest sheets. A few bytes can claim any number of repeats.
 const LAST_ROW: u32 = 1 << 24;
 
@@ -25,16 +25,13 @@ pub struct Ods {
     sheets: Vec<Sheet>,
 }
 
-fn content(archive: &mut Archive) -> Result<Pull<'_>> {
-    Ok(Pull::new(Text::new(open_member(archive, "content.xml", limits::UNPACKED)?, None)))
-}
-
 impl Ods {
     pub fn open(mut archive: Archive) -> Result<Self> {
         if is_encrypted(&mut archive)? {
             return Err(Error::input("the workbook is protected by a password").help("save it without one"));
         }
-        let sheets = list_sheets(content(&mut archive)?).map_err(|error| error.at("content.xml"))?;
+        let sheets = parse_part(&mut archive, CONTENT, limits::UNPACKED, list_sheets)
+            .map_err(|error| error.at(CONTENT))?;
         Ok(Self { archive, sheets })
     }
 }
@@ -97,38 +94,43 @@ impl Workbook for Ods {
     }
 
     fn read(&mut self, sheet: usize, each: EachRow<'_>) -> Step {
-        let mut pull = content(&mut self.archive)?;
-        while pull.name() != "table" || pull.attribute("name")?.as_ref() != Some(&self.sheets[sheet].name) {
-            if !pull.next_element()? {
-                return Err(damaged("a sheet is missing").into());
-            }
-        }
-        let (depth, mut record, mut number) = (pull.depth(), Record::default(), 1_u32);
-        // Rows may lie inside groups, at any depth.
-        while pull.depth() >= depth {
-            if pull.next()? != Token::Open || pull.name() != "table-row" {
-                continue;
-            }
-            record.start(number);
-            let located = |error: Error| error.at(format_args!("row {number}"));
-            let (repeats, hidden) = row(&mut pull, &mut record).map_err(located)?;
-            let next = number.saturating_add(repeats);
-            if record.extent() > 0 {
-                if next > LAST_ROW + 1 {
-                    return Err(located(damaged("a row is repeated past the end of the sheet")).into());
-                }
-                for line in number..next - 1 {
-                    let mut copy = record.clone();
-                    copy.line = line;
-                    each(&mut copy, hidden)?;
-                }
-                record.line = next - 1;
-                each(&mut record, hidden)?;
-            }
-            number = next;
-        }
-        Ok(())
+        parse_part(&mut self.archive, CONTENT, limits::UNPACKED, |pull| {
+            rows(pull, &self.sheets[sheet].name, each)
+        })
     }
+}
+
+fn rows(mut pull: Pull<'_>, sheet: &str, each: EachRow<'_>) -> Step {
+    while pull.name() != "table" || pull.attribute("name")?.as_deref() != Some(sheet) {
+        if !pull.next_element()? {
+            return Err(damaged("a sheet is missing").into());
+        }
+    }
+    let (depth, mut record, mut number) = (pull.depth(), Record::default(), 1_u32);
+    // Rows may lie inside groups, at any depth.
+    while pull.depth() >= depth {
+        if pull.next()? != Token::Open || pull.name() != "table-row" {
+            continue;
+        }
+        record.start(number);
+        let located = |error: Error| error.at(format_args!("row {number}"));
+        let (repeats, hidden) = row(&mut pull, &mut record).map_err(located)?;
+        let next = number.saturating_add(repeats);
+        if record.extent() > 0 {
+            if next > LAST_ROW + 1 {
+                return Err(located(damaged("a row is repeated past the end of the sheet")).into());
+            }
+            for line in number..next - 1 {
+                let mut copy = record.clone();
+                copy.line = line;
+                each(&mut copy, hidden)?;
+            }
+            record.line = next - 1;
+            each(&mut record, hidden)?;
+        }
+        number = next;
+    }
+    Ok(())
 }
 
 /// Fills `record`. Gives how many rows it stands for, and whether they are hidden.

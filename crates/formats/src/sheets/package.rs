@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 
-use rowlift_model::Result;
+use rowlift_model::{Error, Result};
 
 use super::values::{Epoch, Style};
 use super::{Sheet, damaged};
+use crate::ahead;
 use crate::limits::{self, Size};
 use crate::text::Text;
 use crate::unpack::{Archive, not_a_table, open_member};
@@ -26,6 +27,16 @@ struct Relation {
     part: String,
 }
 
+/// Hands `parse` the XML of a part, as it is unpacked.
+pub fn parse_part<T, E: From<Error>>(
+    archive: &mut Archive,
+    part: &str,
+    limit: Size,
+    parse: impl FnOnce(Pull<'_>) -> Result<T, E>,
+) -> Result<T, E> {
+    ahead::read(open_member(archive, part, limit)?, |bytes| parse(Pull::new(Text::new(bytes, None))))
+}
+
 /// Calls `each` at every element of a part.
 pub fn scan(
     archive: &mut Archive,
@@ -33,14 +44,13 @@ pub fn scan(
     limit: Size,
     mut each: impl FnMut(&mut Pull<'_>) -> Result<()>,
 ) -> Result<()> {
-    let mut pull = Pull::new(Text::new(open_member(archive, part, limit)?, None));
-    let mut read = || {
+    let scanned = parse_part(archive, part, limit, |mut pull| {
         while pull.next_element()? {
             each(&mut pull)?;
         }
         Ok(())
-    };
-    read().map_err(|error: rowlift_model::Error| error.at(part))
+    });
+    scanned.map_err(|error: Error| error.at(part))
 }
 
 /// What `part` refers to, by id. The package itself is the part with no name.

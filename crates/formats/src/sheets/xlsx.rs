@@ -2,14 +2,13 @@
 
 use rowlift_model::Result;
 
-use super::package::{Package, is_true, push_escaped_text, push_rich_text};
+use super::package::{Package, is_true, parse_part, push_escaped_text, push_rich_text};
 use super::{EachRow, Sheet, Workbook, damaged, values};
 use crate::failed_rows::UNSAVED;
 use crate::limits;
 use crate::record::{Kind, Record};
 use crate::stage::{Step, excerpt};
-use crate::text::Text;
-use crate::unpack::{Archive, open_member};
+use crate::unpack::Archive;
 use crate::xml::pull::Pull;
 
 pub struct Xlsx {
@@ -29,19 +28,20 @@ impl Workbook for Xlsx {
     }
 
     fn read(&mut self, sheet: usize, each: EachRow<'_>) -> Step {
-        let part = open_member(&mut self.archive, &self.package.sheet_parts[sheet], limits::UNPACKED)?;
-        let mut pull = Pull::new(Text::new(part, None));
         let mut reader =
             RowReader { package: &self.package, record: Record::default(), stored: String::new() };
-        // Reading on to the end lets the archive's checksum be checked.
-        while pull.next_element()? {
-            if pull.depth() == 3 && pull.name() == "row" {
-                let hidden =
-                    reader.row(&mut pull).map_err(|e| e.at(format_args!("row {}", reader.record.line)))?;
-                each(&mut reader.record, hidden)?;
+        parse_part(&mut self.archive, &self.package.sheet_parts[sheet], limits::UNPACKED, |mut pull| {
+            // Reading on to the end lets the archive's checksum be checked.
+            while pull.next_element()? {
+                if pull.depth() == 3 && pull.name() == "row" {
+                    let hidden = reader
+                        .row(&mut pull)
+                        .map_err(|e| e.at(format_args!("row {}", reader.record.line)))?;
+                    each(&mut reader.record, hidden)?;
+                }
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 }
 

@@ -189,6 +189,7 @@ impl<'a> Pull<'a> {
         })
     }
 
+    #[inline(always)]
     pub fn next(&mut self) -> Result<Token> {
         loop {
             let token = &mut self.reader.get_mut().token;

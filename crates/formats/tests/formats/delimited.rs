@@ -72,6 +72,13 @@ fn stray_quotes_never_swallow_rows_quietly() {
 }
 
 #[test]
+fn no_quote_is_dropped_from_a_value() {
+    read("a.csv", "a,b\n\"\"x,\"y\" \n\"a\"b\"c, \"\"\"\"\n").is(&["a|b", "\"\"x|y", "\"a\"b\"c|\""]);
+    let staged = read("a.csv", "a,b\n\"x,y\" z,2\n");
+    assert_eq!(staged.fails(&[(2, "closing quote")]).rows, [["\"x,y\" z", "2"]]);
+}
+
+#[test]
 fn a_file_cut_inside_its_last_row_is_refused() {
     refused("a.csv", "a,b,c\n1,2,3\n4,5,6\n7,8", &["line 4", "cut off"]);
     read("a.csv", "a,b,c\n1,2,3\n4,5,6\n7,8\n").fails(&[]);

@@ -75,6 +75,16 @@ fn json_lines_are_known_by_their_content_too() {
 }
 
 #[test]
+fn a_number_across_the_edge_of_the_window_keeps_its_digits() {
+    for (start, end) in [("[{\"a\":", "}]"), ("{\"n\":", ",\"rows\":[{\"a\":-12.50e+3}]}")] {
+        for inside in 0..=9 {
+            let padding = " ".repeat((1 << 20) - start.len() - inside);
+            read("a.json", format!("{start}{padding}-12.50e+3{end}")).is(&["a", "#-12.50e+3"]);
+        }
+    }
+}
+
+#[test]
 fn damage_names_its_line() {
     refused("a.json", "[{\"a\":1},\n{\"a\":2}", &["line 2", "not complete"]);
     refused("a.json", "[{\"a\":1},\n{\"a\":NaN}]", &["line 2", "`NaN"]);
@@ -82,5 +92,7 @@ fn damage_names_its_line() {
     refused("a.json", "[{\"a\":1}]\nx", &["line 2", "after the end"]);
     refused("a.jsonl", "{\"a\":\"cut\n{\"a\":2}\n", &["line 1", "not valid JSON"]);
     refused("a.json", "// note\n[]", &["line 1", "not valid JSON"]);
+    refused("a.json", "[\r{\"a\":1,\r\"b\":007}]", &["line 3", "invalid number"]);
+    refused("a.json", "[{\"a\":1}\n{\"a\":2}]", &["line 2", "expected `,` or `]`"]);
     refused("a.json", " ", &["empty"]);
 }

@@ -37,6 +37,7 @@ fn text_is_what_xml_says_it_is() {
     read("a.xml", xml).is(&["a|b|c|d|e|f", "x y\n| R & Dé|<&amp;>!|1\n2|a <b>b</b>|"]);
     read("a", b"<?xml version='1.0' encoding='ISO-8859-1'?><r><i><n>Malm\xf6</n></i></r>")
         .is(&["n", "Malmö"]);
+    read("a.xml", "<r><i a='&amp;lt;'><b>&amp;lt;\u{2028}</b></i></r>").is(&["a|b", "&lt;|&lt;\u{2028}"]);
     read("a.xml", "<ids><id>1</id><id>2</id></ids>").is(&["id", "1", "2"]);
 }
 
@@ -73,6 +74,8 @@ fn damage_names_its_line() {
     refused("a.xml", "<r>\n<i><a>1</a></i>\n", &["line 2", "`r` is closed"]);
     refused("a.xml", "<r>\n<i><a>1</b></i></r>", &["line 2", "`</b>`"]);
     refused("a.xml", "<r>\n<i><a>R & D</a></i></r>", &["line 2", "&amp;"]);
+    refused("a.xml", "<r>\n<i><a>1 < 2</a></i></r>", &["line 2", "&lt;"]);
+    refused("a.xml", b"<r><i a='1'/></r>\n\xe9", &["line 2", "`encoding`"]);
     refused("a.xml", "<r>\n<i a=1/></r>", &["line 2", "quotes"]);
     refused("a.xml", "<r><i a='1'/></r>\n<r/>", &["line 2", "second root"]);
 }
