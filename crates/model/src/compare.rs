@@ -35,17 +35,22 @@ pub fn key<'a>(kind: Kind, text: &'a str, case_sensitive: bool, scratch: &'a mut
     } else if case_sensitive {
         scratch.extend(text.nfc());
     } else {
-        // Full folding would make `ß` equal `ss`, and so merge Maße with Masse.
-        let fold = |c: char| {
-            let mut folded = std::iter::once(c).default_case_fold();
-            match (folded.next(), folded.next()) {
-                (Some(single), None) => single,
-                _ => c.to_lowercase().next().unwrap_or(c),
-            }
-        };
-        scratch.extend(text.nfd().map(fold).nfc());
+        fold(text, scratch);
     }
     scratch
+}
+
+/// Appends the text composed and without case.
+pub fn fold(text: &str, folded: &mut String) {
+    // Full folding would make `ß` equal `ss`, and so merge Maße with Masse.
+    let fold = |c: char| {
+        let mut folded = std::iter::once(c).default_case_fold();
+        match (folded.next(), folded.next()) {
+            (Some(single), None) => single,
+            _ => c.to_lowercase().next().unwrap_or(c),
+        }
+    };
+    folded.extend(text.nfd().map(fold).nfc());
 }
 
 /// The form in which values are compared, so that `1.50` is no change to a stored `1.5`.
