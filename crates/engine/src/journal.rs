@@ -76,6 +76,10 @@ impl Entry {
         })
     }
 
+    pub fn read_heading(store: &dyn Store, chunk: &Chunk) -> Result<Heading> {
+        Unpacker(&store.get(chunk.id)?).json()
+    }
+
     /// Only the heading and the ids, which is quicker.
     pub(crate) fn read_ids(store: &dyn Store, chunk: &Chunk) -> Result<(Heading, Batch)> {
         let data = store.get(chunk.id)?;

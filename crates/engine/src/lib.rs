@@ -27,6 +27,7 @@ mod survey;
 mod transform;
 mod undo;
 mod waves;
+mod witness;
 mod write;
 
 pub use absent::{Retired, Roll, retire};
@@ -35,6 +36,8 @@ pub use headers::Headers;
 pub use journal::{Action, Entry};
 pub use outcome::{Cause, Failure, Failures, Outcome, Outcomes};
 pub use plan::Plan;
+pub use records::fetch;
 pub use spelling::Spellings;
 pub use transform::{Job, Packed, Transformed, WINDOW, transform};
 pub use undo::{Conflict, Undone, undo};
+pub use witness::stands;

@@ -160,18 +160,18 @@ impl Plan {
         self.fields.iter().flat_map(Field::sources)
     }
 
-    /// The searches that an index should serve, each as a table's name and its columns.
-    pub fn searches(&self) -> Vec<(&str, Vec<String>)> {
+    /// The searches that an index should serve, each as a table and its columns.
+    pub fn searches(&self) -> Vec<(&Table, Vec<String>)> {
         let key: Vec<usize> = self.keys().map(|field| field.column).collect();
         let lookups = self.lookups.iter().map(|lookup| (&lookup.table, &lookup.by));
         let searches = lookups
             .chain([(&self.table, &key)])
             .filter(|(table, by)| !by.is_empty() && **by != table.identity);
-        searches.map(|(table, by)| (table.name.as_str(), table.names(by))).collect()
+        searches.map(|(table, by)| (table, table.names(by))).collect()
     }
 
     /// Every table that it may write.
-    pub fn written_tables(&self) -> impl Iterator<Item = &Table> {
+    pub fn written_tables(&self) -> impl Iterator<Item = &Table> + Clone {
         self.lookups.iter().filter(|lookup| lookup.creates).map(|lookup| &lookup.table).chain([&self.table])
     }
 

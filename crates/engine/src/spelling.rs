@@ -38,11 +38,15 @@ pub fn settle(plan: &mut Plan, staged: &Staged<'_>, job: &Job<'_>) -> Result<Spe
         Some(((field, part), plan.fields[field].inputs[part].converter.census()?))
     };
     let mut censuses: Vec<(InputNumber, Census)> = open_inputs(plan).into_iter().filter_map(census).collect();
-    staged.each(|cells, lines| {
+    staged.each(|rows| {
         for ((field, part), census) in &mut censuses {
             let input = &plan.fields[*field].inputs[*part];
-            for (row, &line) in lines.iter().enumerate() {
-                if let Ok(cell) = input.written(cells, row) {
+            // A faulty row's values may have slipped into other columns.
+            let is_sound = |&(row, _): &(usize, &u32)| {
+                rows.faults.binary_search_by_key(&row, |fault| fault.row).is_err()
+            };
+            for (row, &line) in rows.lines.iter().enumerate().filter(is_sound) {
+                if let Ok(cell) = input.written(&rows.cells, row) {
                     census.see(cell, line);
                 }
             }

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::sync::mpsc;
 
 use rowlift_model::{
-    Batch, Chunk, ChunkKind, Error, Fault, Reading, Result, Rows, Scope, SetNumber, Source, Store, Watch,
+    Chunk, ChunkKind, Error, Fault, Reading, Result, Rows, Scope, SetNumber, Source, Store, Watch,
 };
 
 use crate::pack::{Packer, Unpacker};
@@ -129,8 +129,8 @@ impl<'a> Staged<'a> {
     }
 
     /// Visits every batch, decoded on another thread.
-    pub fn each(&self, mut visit: impl FnMut(&Batch, &[u32]) -> Result<()>) -> Result<()> {
-        let finish = |batch: Numbered| visit(&batch.rows.cells, &batch.rows.lines);
+    pub fn each(&self, mut visit: impl FnMut(&Rows) -> Result<()>) -> Result<()> {
+        let finish = |batch: Numbered| visit(&batch.rows);
         pipeline::beside(|send| self.feed(|_| true, send), |stored| stored.decode(), finish)
     }
 

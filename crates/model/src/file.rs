@@ -30,6 +30,25 @@ pub struct FileSource {
     pub batch_size: Option<usize>,
 }
 
+impl FileSource {
+    /// These options with another path, and with those that `over` sets in their place.
+    pub fn overlaid(&self, path: Option<&str>, over: &FileSource) -> Self {
+        Self {
+            path: path.unwrap_or(&self.path).to_owned(),
+            format: over.format.or(self.format),
+            delimiter: over.delimiter.clone().or(self.delimiter.clone()),
+            encoding: over.encoding.clone().or(self.encoding.clone()),
+            sheet: over.sheet.clone().or(self.sheet.clone()),
+            header_row: over.header_row.or(self.header_row),
+            row_path: over.row_path.clone().or(self.row_path.clone()),
+            expand: over.expand.or(self.expand),
+            discard_arrays: over.discard_arrays || self.discard_arrays,
+            single_column: over.single_column || self.single_column,
+            batch_size: over.batch_size.or(self.batch_size),
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum FileFormat {

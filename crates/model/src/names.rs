@@ -6,7 +6,12 @@ use unicode_normalization::UnicodeNormalization;
 
 /// A name without its case, spacing and punctuation: `First Name` and `first_name` are alike.
 pub fn simplified(name: &str) -> String {
-    name.nfc().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+    name.nfc().filter(|&c| c.is_alphanumeric() || is_mark(c)).flat_map(char::to_lowercase).collect()
+}
+
+/// An accent or vowel sign, which is part of its word.
+pub fn is_mark(c: char) -> bool {
+    unicode_normalization::char::is_combining_mark(c)
 }
 
 /// "did you mean …?" for the nearest known name, else a list of them.

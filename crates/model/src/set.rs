@@ -80,7 +80,7 @@ pub struct Counts {
 pub struct MapReport {
     pub map: String,
     pub table: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub connection: Option<String>,
     #[serde(flatten)]
     pub counts: Counts,
@@ -120,7 +120,7 @@ pub struct ImportSet {
     pub data_source: Option<String>,
     /// The `sys_id` of the schedule that started it.
     pub schedule: Option<String>,
-    /// The tables that its maps write.
+    /// The table of each of its maps.
     pub targets: Vec<String>,
     pub origin: Origin,
     /// The file or query that was read.
@@ -136,6 +136,8 @@ pub struct ImportSet {
     pub created_by: String,
     /// The outcomes of the last transform. While the set is `loaded`, those of a trial that was rolled back.
     pub maps: Vec<MapReport>,
+    pub load_notices: Vec<String>,
+    /// Of the last transform.
     pub notices: Vec<String>,
     /// Why the load or the last transform did not finish.
     pub error: Option<String>,
@@ -147,6 +149,11 @@ pub struct ImportSet {
     pub request: Option<String>,
     /// Where the flow's next increment starts once this set stands.
     pub watermark: Option<String>,
+    pub has_moved_watermark: bool,
+    /// The one that undo restores.
+    pub earlier_watermark: Option<String>,
+    /// The connections in which it has been undone; empty text for the store.
+    pub undone: Vec<String>,
     /// Of the staged rows, by which a rerun of the same input is known.
     pub digest: String,
     pub doubts: Vec<Doubt>,
@@ -171,6 +178,7 @@ impl ImportSet {
     pub fn columns(&self) -> Vec<(&'static str, Option<String>)> {
         let has_run = self.stands() || self.state == State::Undone;
         let counts = if has_run { self.counts() } else { Counts::default() };
+        let tables: indexmap::IndexSet<&str> = self.targets.iter().map(String::as_str).collect();
         let text = |value: &dyn ToString| Some(value.to_string());
         vec![
             ("number", text(&self.number)),
@@ -186,7 +194,10 @@ impl ImportSet {
             ("run_time", text(&self.run_time)),
             ("started_on", text(&self.started_on)),
             ("completed_on", self.completed_on.clone()),
-            ("source_table", Some(self.targets.join(",")).filter(|tables| !tables.is_empty())),
+            (
+                "source_table",
+                Some(tables.into_iter().collect::<Vec<_>>().join(",")).filter(|tables| !tables.is_empty()),
+            ),
             ("total_rows_processed", text(&if has_run && !self.maps.is_empty() { self.rows } else { 0 })),
             ("total_rows_ignored", text(&(counts.ignored + counts.errors))),
             ("total_rows_inserted", text(&counts.inserted)),

@@ -1,0 +1,138 @@
+//! The shape of `rowlift.yaml`.
+
+use indexmap::IndexMap;
+use rowlift_model::{FileSource, Limit, MapConfig};
+use rowlift_sql::{ServerConfig, SqlSource, SqliteConfig};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use crate::tables::TableConfig;
+use crate::term::Term;
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub tables: IndexMap<String, TableConfig>,
+    pub flows: IndexMap<String, Flow>,
+    pub store: Option<String>,
+    /// Of source times that carry no offset.
+    pub timezone: Option<String>,
+    pub keep_staged: Term,
+    pub keep_undo: Term,
+    /// How long to wait for another writer.
+    pub busy_timeout: Term,
+    pub properties: IndexMap<String, String>,
+    /// Each is read only when it is used, since it may need a secret.
+    pub(crate) connections: IndexMap<String, IgnoredAny>,
+    pub(crate) environments: IndexMap<String, Environment>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            tables: IndexMap::new(),
+            flows: IndexMap::new(),
+            store: None,
+            timezone: None,
+            keep_staged: Term::days(7),
+            keep_undo: Term::days(30),
+            busy_timeout: Term(std::time::Duration::from_secs(120)),
+            properties: IndexMap::new(),
+            connections: IndexMap::new(),
+            environments: IndexMap::new(),
+        }
+    }
+}
+
+/// What `--env` lays over the project.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Environment {
+    pub store: Option<String>,
+    pub properties: IndexMap<String, String>,
+    pub connections: IndexMap<String, IgnoredAny>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Connection {
+    Sqlite(SqliteConfig),
+    Postgres(ServerConfig),
+    #[serde(alias = "mariadb")]
+    Mysql(ServerConfig),
+    Sqlserver(ServerConfig),
+    Oracle(ServerConfig),
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Flow {
+    /// None only in a project with problems, and for `import`.
+    pub source: Option<SourceConfig>,
+    pub maps: Vec<MapConfig>,
+    /// Beyond this many failed rows, nothing is written.
+    pub max_errors: Option<Limit>,
+    pub timezone: Option<String>,
+    /// Of its sets. Default: the flow's own.
+    pub name: Option<String>,
+    pub description: Option<String>,
+    /// Whether staged rows go as soon as they are transformed. Failed rows stay.
+    pub delete_after_processing: bool,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SourceConfig {
+    File(FileSource),
+    Sql(SqlSource),
+}
+
+impl SourceConfig {
+    pub fn kind(&self) -> &'static str {
+        match self {
+            SourceConfig::File(_) => "file",
+            SourceConfig::Sql(_) => "sql",
+        }
+    }
+
+    pub fn batch_size(&self) -> Option<usize> {
+        match self {
+            SourceConfig::File(file) => file.batch_size,
+            SourceConfig::Sql(sql) => sql.batch_size,
+        }
+    }
+
+    /// What is read, for people.
+    pub fn location(&self) -> String {
+        match self {
+            SourceConfig::File(file) => file.path.clone(),
+            SourceConfig::Sql(sql) => {
+                format!("{} in {}", sql.table.as_deref().unwrap_or("a query"), sql.connection)
+            }
+        }
+    }
+
+    /// Whether it states whole records, so that an empty value means an empty field.
+    pub fn states_whole_records(&self) -> bool {
+        matches!(self, SourceConfig::Sql(_))
+    }
+
+    pub fn is_incremental(&self) -> bool {
+        matches!(self, SourceConfig::Sql(sql) if sql.since.is_some())
+    }
+}
+
+impl Flow {
+    /// Its maps, each with a name of its own: a second map into `person` is `person#2`.
+    pub fn named_maps(&self) -> Vec<MapConfig> {
+        let named = |(at, map): (usize, &MapConfig)| match self.maps[..at]
+            .iter()
+            .filter(|other| other.name() == map.name())
+            .count()
+        {
+            0 => map.clone(),
+            earlier => MapConfig { name: Some(format!("{}#{}", map.name(), earlier + 1)), ..map.clone() },
+        };
+        self.maps.iter().enumerate().map(named).collect()
+    }
+}

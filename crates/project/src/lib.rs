@@ -1,0 +1,16 @@
+//! `rowlift.yaml`: read with its places, checked in one pass, with properties and secrets put in after parsing.
+
+mod config;
+mod de;
+mod expand;
+mod project;
+pub mod secrets;
+mod tables;
+mod term;
+mod tree;
+mod validate;
+
+pub use config::{Config, Connection, Flow, SourceConfig};
+pub use project::{Diagnostic, Project, Settings};
+pub use tables::{check_column_name, check_table_name};
+pub use term::Term;

@@ -1,0 +1,348 @@
+//! A project as it is used: the file, with an environment and the command line's settings laid over it.
+
+use std::fmt;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+use rowlift_model::names::counted;
+use rowlift_model::{Declaration, Error, Problem, Result};
+use rowlift_sql::{Address, Server};
+
+use crate::config::{Config, Connection, Flow};
+use crate::expand::{Expander, Lookup, no_secret, variable};
+use crate::tree::{self, Located, Node, Place, Value};
+use crate::{de, secrets, validate};
+
+const DEFAULT_FILE: &str = "rowlift.yaml";
+const DEFAULT_STORE: &str = "rowlift.db";
+const LARGEST_FILE: u64 = 16 << 20;
+
+/// What the command line says, for every command.
+#[derive(Debug, Clone, Default)]
+pub struct Settings {
+    pub project: Option<PathBuf>,
+    pub store: Option<String>,
+    pub environment: Option<String>,
+    pub properties: Vec<(String, String)>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Diagnostic {
+    pub file: PathBuf,
+    pub line: usize,
+    pub column: usize,
+    pub error: Error,
+}
+
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}:{}: {}", self.file.display(), self.line, self.column, self.error)
+    }
+}
+
+pub struct Project {
+    pub file: PathBuf,
+    /// Whether there is a file; without one, all is default.
+    pub exists: bool,
+    /// What its paths are relative to.
+    pub folder: PathBuf,
+    pub config: Config,
+    pub declarations: Vec<Declaration>,
+    /// What can be told from the file alone.
+    pub problems: Vec<Diagnostic>,
+    pub warnings: Vec<Diagnostic>,
+    settings: Settings,
+    root: Node,
+    connections: IndexMap<String, Node>,
+}
+
+impl Project {
+    pub fn load(settings: &Settings) -> Result<Self> {
+        let file = settings.project.clone().unwrap_or(DEFAULT_FILE.into());
+        if settings.project.is_none() && !file.exists() {
+            return Ok(Self { exists: false, ..Self::parse("", file, settings)? });
+        }
+        let mut text = String::new();
+        let read = std::fs::File::open(&file)
+            .and_then(|opened| opened.take(LARGEST_FILE + 1).read_to_string(&mut text));
+        match read {
+            Ok(size) if size as u64 > LARGEST_FILE => {
+                Err(Error::usage(format!("{} is over 16 MiB", file.display())))
+            }
+            Ok(_) => Self::parse(text.trim_start_matches('\u{feff}'), file, settings),
+            Err(error) => Err(Error::usage(format!("cannot read {}: {error}", file.display()))
+                .help("check the path, and that it is saved as UTF-8")),
+        }
+    }
+
+    pub fn parse(text: &str, file: PathBuf, settings: &Settings) -> Result<Self> {
+        let mut found = Vec::new();
+        let mut root = tree::parse(text, &mut found).unwrap_or_else(|mistake| {
+            found.push(mistake);
+            Node::default()
+        });
+        let section = |node: &Node, key: &str| node.child(key).cloned().unwrap_or_default();
+        let environments = section(&root, "environments").entries();
+        let environment = match &settings.environment {
+            Some(name) if found.is_empty() => environments.get(name).cloned().ok_or_else(|| {
+                Error::usage(format!("there is no environment `{name}`"))
+                    .help("add it under `environments`")
+                    .suggest(name, environments.keys().map(String::as_str))
+            })?,
+            _ => Node::default(),
+        };
+        let layers = |key| {
+            [&root, &environment]
+                .into_iter()
+                .flat_map(|layer| section(layer, key).entries())
+                .collect::<IndexMap<_, _>>()
+        };
+        let text_of = |(name, node): (String, Node)| {
+            if let Value::Text(text) = node.value { Some((name, text)) } else { None }
+        };
+        let mut properties: IndexMap<String, String> =
+            layers("properties").into_iter().filter_map(text_of).collect();
+        properties.extend(settings.properties.iter().cloned());
+        let connections = layers("connections");
+        // The other environments' connections are checked too, each with its own properties.
+        for layer in environments.values().chain([&root]) {
+            let mut properties = properties.clone();
+            properties.extend(section(layer, "properties").entries().into_iter().filter_map(text_of));
+            section(layer, "connections")
+                .entries()
+                .into_values()
+                .for_each(|node| check_connection(node, &properties, &mut found));
+        }
+        if let Value::Map(entries) = &mut root.value {
+            let expander = Expander { properties: &properties, variable: &variable, secret: &no_secret };
+            let is_late = |key: &str| matches!(key, "properties" | "connections" | "environments" | "store");
+            entries
+                .iter_mut()
+                .filter(|(key, _)| !is_late(key))
+                .for_each(|(_, node)| expand(node, expander, &mut found));
+        }
+        let mut config: Config = de::read(&mut root, &mut found).unwrap_or_default();
+        let overlay = settings.environment.as_ref().and_then(|name| config.environments.get(name));
+        config.store = overlay.and_then(|overlay| overlay.store.clone()).or(config.store);
+        config.properties = properties;
+        let folder = file.parent().unwrap_or(Path::new("")).to_owned();
+        let (declarations, problems, warnings) = Default::default();
+        let mut project = Self {
+            file,
+            exists: true,
+            folder,
+            config,
+            declarations,
+            problems,
+            warnings,
+            settings: settings.clone(),
+            root,
+            connections,
+        };
+        let checked = validate::validate(&project, found.is_empty());
+        project.problems = found.into_iter().map(|located| project.diagnostic(located)).collect();
+        project
+            .problems
+            .extend(checked.problems.into_iter().map(|problem| project.locate(problem)).collect::<Vec<_>>());
+        project.warnings = checked.warnings.into_iter().map(|problem| project.locate(problem)).collect();
+        project.declarations = checked.declarations;
+        Ok(project)
+    }
+
+    fn diagnostic(&self, (Place { line, column }, error): Located) -> Diagnostic {
+        Diagnostic { file: self.file.clone(), line: line.max(1), column: column.max(1), error }
+    }
+
+    pub fn locate(&self, problem: Problem) -> Diagnostic {
+        self.diagnostic((self.root.nearest(&problem.path).1, problem.error))
+    }
+
+    pub fn flow(&self, name: &str) -> Result<&Flow> {
+        self.config.flows.get(name).ok_or_else(|| {
+            let error = match self.exists {
+                true => Error::usage(format!("there is no flow `{name}` in {}", self.file.display())),
+                false => self.lacking(),
+            };
+            error.suggest(name, self.config.flows.keys().map(String::as_str))
+        })
+    }
+
+    pub fn lacking(&self) -> Error {
+        Error::usage(format!("there is no {} here", self.file.display()))
+            .help("write one with `rowlift init`, or name one with --project")
+    }
+
+    pub fn declaration(&self, table: &str) -> Option<&Declaration> {
+        self.declarations.iter().find(|declaration| declaration.name.eq_ignore_ascii_case(table))
+    }
+
+    pub fn connection_names(&self) -> impl Iterator<Item = &str> {
+        self.connections.keys().map(String::as_str)
+    }
+
+    /// Where a connection is defined, for a problem with it.
+    pub fn at_connection(&self, name: &str, error: Error) -> Diagnostic {
+        self.diagnostic((self.connections.get(name).map(|node| node.place).unwrap_or_default(), error))
+    }
+
+    /// A value with its properties, variables and secrets put in.
+    pub fn expand(&self, text: &str, secret: Lookup<'_>) -> Result<String> {
+        Expander { properties: &self.config.properties, variable: &variable, secret }.expand(text)
+    }
+
+    pub(crate) fn property(&self, name: &str) -> Option<String> {
+        self.expand(self.config.properties.get(name)?, &no_secret).ok()
+    }
+
+    pub fn store(&self) -> Result<Address> {
+        let address = match (&self.settings.store, &self.config.store) {
+            (Some(given), _) => Address::parse(given, Path::new("")),
+            (None, store) => Address::parse(
+                &self.expand(store.as_deref().unwrap_or(DEFAULT_STORE), &no_secret)?,
+                &self.folder,
+            ),
+        }?;
+        address.password().into_iter().for_each(secrets::conceal);
+        if !address.can_be_store() {
+            return Err(Error::usage(format!("{address} cannot be the store"))
+                .help("give a SQLite file or a postgres:// URL"));
+        }
+        Ok(address)
+    }
+
+    /// None if the project has no such connection.
+    pub fn address(&self, name: &str, secret: Lookup<'_>) -> Option<Result<Address>> {
+        let (mut node, mut found) = (self.connections.get(name)?.clone(), Vec::new());
+        expand(
+            &mut node,
+            Expander { properties: &self.config.properties, variable: &variable, secret },
+            &mut found,
+        );
+        let connection = if found.is_empty() { de::read::<Connection>(&mut node, &mut found) } else { None };
+        let server = |server, config| Address::server(server, config, &self.folder);
+        let address = match (&connection, found.into_iter().next()) {
+            (_, Some((_, error))) => Err(error),
+            (Some(Connection::Sqlite(config)), _) => Ok(Address::sqlite(&config.path, &self.folder)),
+            (Some(Connection::Postgres(config)), _) => server(Server::Postgres, config),
+            (Some(Connection::Mysql(config)), _) => server(Server::MySql, config),
+            (Some(Connection::Sqlserver(config)), _) => server(Server::SqlServer, config),
+            (Some(Connection::Oracle(config)), _) => server(Server::Oracle, config),
+            (None, None) => Err(Error::usage("it is not complete")),
+        };
+        address.iter().filter_map(Address::password).for_each(secrets::conceal);
+        Some(address.map_err(|error| error.at(format!("connection `{name}`"))))
+    }
+
+    /// The rows in a staged batch: the project's properties decide, then the source, as in ServiceNow.
+    pub fn batch_size(&self, of_source: Option<usize>) -> usize {
+        const DEFAULT: usize = 1000;
+        let size = self.property(validate::BATCH_SIZE).and_then(|size| size.parse().ok());
+        match self.property(validate::USE_BATCH).as_deref() {
+            // A batch still ends when its bytes are many.
+            Some("false") => 1 << 20,
+            Some(_) => size.unwrap_or(DEFAULT),
+            None => size.or(of_source).unwrap_or(DEFAULT),
+        }
+    }
+
+    /// Fails with all of these problems, in the order of their lines.
+    pub fn refuse(mut problems: Vec<Diagnostic>) -> Result<()> {
+        problems.sort_by_key(|problem| (problem.line, problem.column));
+        let lines: Vec<String> = problems.iter().map(Diagnostic::to_string).collect();
+        match &problems[..] {
+            [] => Ok(()),
+            [only] => Err(Error::usage(only.to_string())),
+            [first, ..] => Err(Error::usage(format!(
+                "{} in {}\n{}",
+                counted(lines.len() as u64, "problem"),
+                first.file.display(),
+                lines.join("\n")
+            ))),
+        }
+    }
+}
+
+fn expand(node: &mut Node, expander: Expander<'_>, found: &mut Vec<Located>) {
+    node.each_scalar(&mut |value, place| {
+        if let Value::Text(text) = value {
+            match expander.expand(text) {
+                Ok(expanded) => *text = expanded,
+                Err(error) => found.push((place, error)),
+            }
+        }
+    });
+}
+
+/// Checks a connection's shape without its credentials, so that `check` needs none.
+fn check_connection(mut node: Node, properties: &IndexMap<String, String>, found: &mut Vec<Located>) {
+    const UNKNOWN: &str = "\u{1}";
+    let stand_in = |_: &str| Ok(UNKNOWN.to_owned());
+    expand(&mut node, Expander { properties, variable: &stand_in, secret: &stand_in }, found);
+    let mut mistakes = Vec::new();
+    de::read::<Connection>(&mut node, &mut mistakes);
+    found.extend(mistakes.into_iter().filter(|(_, error)| !error.message.contains(UNKNOWN)));
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn parse(text: &str) -> Project {
+        Project::parse(text, "p.yaml".into(), &Settings::default()).unwrap()
+    }
+
+    #[test]
+    fn scalars_stay_as_typed() {
+        let project = parse("tables: { t: { columns: { c: { choices: [007, NO, 1.10, NULL] } } } }");
+        let values: Vec<&str> =
+            project.declarations[0].columns[0].choices.iter().map(|choice| choice.value.as_str()).collect();
+        assert_eq!(values, ["007", "NO", "1.10", "NULL"]);
+    }
+
+    #[test]
+    fn a_property_cannot_become_yaml() {
+        let settings =
+            Settings { properties: vec![("dir".into(), "a, delimiter: x".into())], ..Settings::default() };
+        let project = Project::parse(
+            "flows: { f: { source: { file: { path: '${dir}/$${x}' } } } }",
+            "p.yaml".into(),
+            &settings,
+        )
+        .unwrap();
+        assert_eq!(project.config.flows["f"].source.as_ref().unwrap().location(), "a, delimiter: x/${x}");
+    }
+
+    #[test]
+    fn properties_outrank_a_sources_batch_size() {
+        let size = |properties: &str| parse(&format!("properties: {{ {properties} }}")).batch_size(Some(50));
+        assert_eq!(size(""), 50);
+        assert_eq!(size("glide.import_set_load_usebatch: true, glide.import_set_load_batch_size: 200"), 200);
+        assert_eq!(size("glide.import_set_load_usebatch: true"), 1000);
+        assert!(size("glide.import_set_load_usebatch: false") > 100_000);
+    }
+
+    #[test]
+    fn aliases_cannot_swell_without_end() {
+        let levels =
+            (1..12).map(|n| format!("a{n}: &a{n} [{}]\n", vec![format!("*a{}", n - 1); 9].join(",")));
+        let project = parse(&format!("a0: &a0 [x]\n{}", levels.collect::<String>()));
+        assert!(project.problems[0].error.message.contains("1,000,000"));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(2), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn a_mangled_file_is_read_or_its_problems_have_lines(at in 0..230_usize, length in 0..12_usize, junk in "[a-z:{}\\[\\]$*&#,\n -]{0,4}") {
+            let mut text = "tables:\n  t:\n    columns: { a: text, b: { type: reference, table: t } }\nflows:\n  f:\n    source:\n      file: { path: x.csv, header_row: 2 }\n    max_errors: 5%\n    maps:\n      - table: t\n        coalesce: [a]\n        absent: { set: { a: x } }\n".to_owned();
+            text.replace_range(at..(at + length).min(text.len()), &junk);
+            for problem in parse(&text).problems {
+                prop_assert!(problem.line <= text.lines().count() + 1 && !problem.error.message.is_empty());
+            }
+        }
+    }
+}

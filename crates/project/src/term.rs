@@ -1,0 +1,46 @@
+//! A length of time as people write it: `90s`, `12h`, `7d`, `forever`.
+
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Term(pub Duration);
+
+impl Term {
+    pub const fn days(days: u64) -> Self {
+        Self(Duration::from_secs(days * 24 * 3600))
+    }
+}
+
+impl FromStr for Term {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let span = |text: &str| {
+            text.parse::<jiff::Span>()
+                .ok()?
+                .to_duration(jiff::SpanRelativeTo::days_are_24_hours())
+                .ok()?
+                .try_into()
+                .ok()
+        };
+        match text.trim() {
+            "0" => Ok(Self::days(0)),
+            "forever" => Ok(Self::days(365_000)),
+            text => span(text)
+                .map(Self)
+                .ok_or_else(|| format!("`{text}` is not a length of time such as 90s, 12h, 7d or forever")),
+        }
+    }
+}
+
+impl TryFrom<String> for Term {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}

@@ -1,0 +1,120 @@
+//! The checks that need only the project file. Maps are checked against their tables by the runner.
+
+use rowlift_engine::convert::{Converter, Style};
+use rowlift_model::{Column, Declaration, Error, Kind, MapConfig, Problem};
+
+use crate::config::{Flow, SourceConfig};
+use crate::project::Project;
+use crate::tables::check_table_name;
+
+pub const USE_BATCH: &str = "glide.import_set_load_usebatch";
+pub const BATCH_SIZE: &str = "glide.import_set_load_batch_size";
+
+#[derive(Default)]
+pub struct Checked {
+    pub declarations: Vec<Declaration>,
+    pub problems: Vec<Problem>,
+    pub warnings: Vec<Problem>,
+}
+
+/// `is_whole` is false if mistakes have been cut out, so that what is lacking may only seem so.
+pub fn validate(project: &Project, is_whole: bool) -> Checked {
+    let mut checked = Checked::default();
+    let config = &project.config;
+    for (name, table) in &config.tables {
+        let declaration = table.declare(name, &mut checked.problems);
+        checked.declarations.push(declaration);
+    }
+    checked.timezone(&["timezone"], config.timezone.as_deref());
+    if project.property(USE_BATCH).is_some_and(|value| value.parse::<bool>().is_err()) {
+        checked
+            .report(&["properties", USE_BATCH], Error::usage(format!("`{USE_BATCH}` must be true or false")));
+    }
+    if project.property(BATCH_SIZE).is_some_and(|value| value.parse::<std::num::NonZeroUsize>().is_err()) {
+        checked.report(
+            &["properties", BATCH_SIZE],
+            Error::usage(format!("`{BATCH_SIZE}` must be a whole number above 0")),
+        );
+    }
+    for (name, flow) in &config.flows {
+        match &flow.source {
+            Some(source) => checked.source(project, name, source),
+            None if is_whole => checked.report(
+                &["flows", name],
+                Error::usage(format!("the flow `{name}` has no `source`"))
+                    .help("add one, such as `source: { file: { path: data.csv } }`"),
+            ),
+            None => {}
+        }
+        checked.timezone(&["flows", name, "timezone"], flow.timezone.as_deref());
+        checked.maps(project, name, flow);
+    }
+    checked
+}
+
+impl Checked {
+    fn report(&mut self, path: &[&str], error: Error) {
+        self.problems.push(Problem::new(path, error));
+    }
+
+    fn timezone(&mut self, path: &[&str], zone: Option<&str>) {
+        let style = Style { timezone: zone.map(str::to_owned), ..Style::default() };
+        Converter::new(&Column::new("", Kind::DateTime), &style)
+            .err()
+            .into_iter()
+            .for_each(|error| self.report(path, error));
+    }
+
+    fn connection(&mut self, project: &Project, path: &[&str], name: &str) {
+        if !project.connection_names().any(|known| known == name) {
+            let error =
+                Error::usage(format!("there is no connection `{name}`")).help("add it under `connections`");
+            self.report(path, error.suggest(name, project.connection_names()));
+        }
+    }
+
+    fn source(&mut self, project: &Project, flow: &str, source: &SourceConfig) {
+        let at =
+            |(key, error): (&str, Error)| Problem::new(&["flows", flow, "source", source.kind(), key], error);
+        match source {
+            SourceConfig::File(file) => {
+                self.problems.extend(rowlift_formats::check(file).into_iter().map(at))
+            }
+            SourceConfig::Sql(sql) => {
+                self.connection(project, &["flows", flow, "source", "sql", "connection"], &sql.connection);
+                self.problems.extend(sql.check().into_iter().map(at));
+                self.warnings.extend(sql.warnings().into_iter().map(at));
+            }
+        }
+    }
+
+    fn maps(&mut self, project: &Project, name: &str, flow: &Flow) {
+        for (at, map) in flow.maps.iter().enumerate() {
+            let number = at.to_string();
+            let path = |key| ["flows", name, "maps", &number, key];
+            match &map.connection {
+                Some(connection) => self.connection(project, &path("connection"), connection),
+                None => check_table_name(&map.table)
+                    .err()
+                    .into_iter()
+                    .for_each(|error| self.report(&path("table"), error)),
+            }
+            let is_twin = |other: &MapConfig| other.name() == map.name();
+            let is_tracked =
+                |other: &MapConfig| is_twin(other) && (other.absent.is_some() || other.name.is_some());
+            if flow.maps[..at].iter().any(is_twin) && flow.maps.iter().any(is_tracked) {
+                let error = Error::usage(format!(
+                    "two maps of this flow are named `{}`, so their records cannot be told apart",
+                    map.name()
+                ));
+                self.report(&path("table"), error.help("give each its own `name:`"));
+            }
+            if map.absent.is_some() && flow.source.as_ref().is_some_and(SourceConfig::is_incremental) {
+                let error = Error::usage(
+                    "an increment cannot show what is absent, so `absent` acts only on the first run and with --full",
+                );
+                self.warnings.push(Problem::new(&path("absent"), error));
+            }
+        }
+    }
+}

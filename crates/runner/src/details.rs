@@ -1,0 +1,312 @@
+//! What a set did, for people: its errors by reason, why rows were ignored, and a sample of its changes.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use indexmap::IndexMap;
+use rowlift_engine::staging::Staged;
+use rowlift_engine::{Action, Cause, Entry, Failures, Outcomes};
+use rowlift_formats::FailedRowsWriter;
+use rowlift_model::{Batch, Cell, Chunk, ChunkKind, ImportSet, Kind, Result, Rows, Scope, Store, Table};
+use rowlift_sql::Database;
+use serde::Serialize;
+
+use crate::commit::Databases;
+use crate::runner::Runner;
+
+const EXAMPLES: usize = 3;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Details {
+    /// The commonest first.
+    pub failures: Vec<ErrorGroup>,
+    /// Reasons, each with its count of rows.
+    pub ignored_rows: IndexMap<&'static str, u64>,
+    pub changes: Vec<RecordChange>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct ErrorGroup {
+    pub map: String,
+    /// The source's column or columns; none if the row as a whole is at fault.
+    pub column: Option<String>,
+    pub reason: String,
+    pub rows: u64,
+    pub examples: Vec<Example>,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Example {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    pub line: u32,
+    pub value: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct RecordChange {
+    pub table: String,
+    pub id: String,
+    /// What people know the record by.
+    pub label: Option<String>,
+    pub action: Action,
+    pub line: Option<u32>,
+    pub fields: Vec<FieldChange>,
+}
+
+/// A reference shows what its record is known by, where that can be had.
+#[derive(Debug, Serialize)]
+pub struct FieldChange {
+    pub column: String,
+    pub before: Option<String>,
+    pub after: Option<String>,
+}
+
+fn columns(set: &ImportSet, cause: &Cause) -> Option<String> {
+    let names: Vec<&str> =
+        cause.columns.iter().filter_map(|&column| Some(set.layout.columns.get(column)?.as_str())).collect();
+    (!names.is_empty()).then(|| names.join(", "))
+}
+
+fn extra(rows: &Rows, at: usize) -> &[String] {
+    rows.faults.binary_search_by_key(&at, |fault| fault.row).map_or(&[], |fault| &rows.faults[fault].extra)
+}
+
+fn file(set: &ImportSet, row: u32) -> Option<&String> {
+    set.layout
+        .parts
+        .iter()
+        .rfind(|part| part.first_row <= row)
+        .filter(|_| set.layout.parts.len() > 1)
+        .map(|part| &part.name)
+}
+
+impl Runner {
+    /// With up to `sample` changes.
+    pub fn details(&self, set: &ImportSet, sample: usize) -> Result<Details> {
+        self.details_in(set, sample, None)
+    }
+
+    /// Within a trial's transactions, where the new records can be read as the set wrote them.
+    pub(crate) fn details_in(
+        &self,
+        set: &ImportSet,
+        sample: usize,
+        trial: Option<&Databases<'_>>,
+    ) -> Result<Details> {
+        let mut details = Details { failures: self.error_groups(set)?, ..Details::default() };
+        if set.counts().ignored > 0 {
+            for chunk in self.store.list(ChunkKind::Outcomes, Scope::Set(set.number))? {
+                let outcomes = Outcomes::decode(&self.store.get(chunk.id)?)?.outcomes;
+                outcomes
+                    .iter()
+                    .filter_map(|outcome| outcome.why_ignored())
+                    .for_each(|why| *details.ignored_rows.entry(why).or_default() += 1);
+            }
+        }
+        if sample > 0 {
+            details.changes = self.sample(set, sample, trial)?;
+        }
+        Ok(details)
+    }
+
+    fn error_groups(&self, set: &ImportSet) -> Result<Vec<ErrorGroup>> {
+        let failures = Failures::read(&self.store, set.number)?;
+        let mut groups = IndexMap::<(&String, &Cause), ErrorGroup>::new();
+        // By row: the groups that have it as an example, and as which.
+        let mut examples = BTreeMap::<u32, Vec<(usize, usize)>>::new();
+        for (map, (failure, cause)) in
+            failures.iter().flat_map(|(map, failures)| failures.iter().map(move |failure| (map, failure)))
+        {
+            let entry = groups.entry((map, cause));
+            let number = entry.index();
+            let group = entry.or_insert_with(|| ErrorGroup {
+                map: map.clone(),
+                column: columns(set, cause),
+                reason: cause.reason.clone(),
+                rows: 0,
+                examples: Vec::new(),
+            });
+            group.rows += 1;
+            if group.examples.len() < EXAMPLES {
+                examples.entry(failure.row).or_default().push((number, group.examples.len()));
+                group.examples.push(Example {
+                    file: file(set, failure.row).cloned(),
+                    detail: failure.detail.as_deref().map(str::to_owned),
+                    ..Example::default()
+                });
+            }
+        }
+        Staged::open(&self.store, set.number)?.pick(
+            &examples.keys().copied().collect::<Vec<_>>(),
+            |row, rows, at| {
+                for &(number, example) in examples.get(&row).into_iter().flatten() {
+                    let Some(((_, cause), group)) = groups.get_index_mut(number) else { continue };
+                    let values = cause
+                        .columns
+                        .iter()
+                        .map(|&column| rows.cells.get(at, column).as_str())
+                        .chain(extra(rows, at).iter().map(String::as_str));
+                    let values: Vec<&str> = values.collect();
+                    (group.examples[example].line, group.examples[example].value) =
+                        (rows.lines[at], (!values.is_empty()).then(|| values.join(", ")));
+                }
+                Ok(())
+            },
+        )?;
+        let mut groups: Vec<ErrorGroup> = groups.into_values().collect();
+        groups.sort_by_key(|group| std::cmp::Reverse(group.rows));
+        Ok(groups)
+    }
+
+    /// Writes the failed rows as they were read, each with its reasons, to a file that can be imported again.
+    pub fn write_failed(&self, set: &ImportSet, path: &Path, raw: bool) -> Result<u64> {
+        let failures = Failures::read(&self.store, set.number)?;
+        let mut all: Vec<_> = failures.values().flat_map(Failures::iter).collect();
+        all.sort_by_key(|(failure, _)| failure.row);
+        let mut by_row = all.chunk_by(|a, b| a.0.row == b.0.row).peekable();
+        let mut writer = FailedRowsWriter::create(path, &set.layout.columns, raw)?;
+        let mut written = 0;
+        Staged::open(&self.store, set.number)?.pick(
+            &Failures::rows(failures.values()),
+            |row, rows, at| {
+                let reasons = by_row
+                    .next_if(|failures| failures[0].0.row == row)
+                    .unwrap_or_default()
+                    .iter()
+                    .map(|(failure, cause)| {
+                        let column =
+                            columns(set, cause).map_or(String::new(), |column| format!("{column}: "));
+                        format!(
+                            "{column}{}{}",
+                            cause.reason,
+                            failure.detail.as_ref().map_or(String::new(), |detail| format!(" ({detail})"))
+                        )
+                    });
+                let reasons = Vec::from_iter(reasons.collect::<indexmap::IndexSet<_>>()).join(" | ");
+                let file = file(set, row).map_or(String::new(), |file| format!("{file}, "));
+                let cells: Vec<Cell<'_>> =
+                    (0..set.layout.columns.len()).map(|column| rows.cells.get(at, column)).collect();
+                written += 1;
+                writer.write(&format!("{file}line {}: {reasons}", rows.lines[at]), &cells, extra(rows, at))
+            },
+        )?;
+        writer.finish().map(|()| written)
+    }
+
+    /// The first records of each kind of write, so that a few updates show among many inserts.
+    fn sample(
+        &self,
+        set: &ImportSet,
+        size: usize,
+        trial: Option<&Databases<'_>>,
+    ) -> Result<Vec<RecordChange>> {
+        let mut kinds = IndexMap::<(String, &str), Vec<(Chunk, std::rc::Rc<Entry>, usize)>>::new();
+        for chunk in self.store.list(ChunkKind::History, Scope::Set(set.number))? {
+            let action = Entry::read_heading(&self.store, &chunk)?.action;
+            let records = kinds.entry((chunk.table.clone(), action.name())).or_default();
+            if records.len() < size {
+                let entry = std::rc::Rc::new(Entry::read(&self.store, &chunk)?);
+                let mut order: Vec<usize> = (0..entry.ids.len()).collect();
+                order.sort_by_key(|&record| entry.lines[record]);
+                records.extend(
+                    order
+                        .into_iter()
+                        .take(size - records.len())
+                        .map(|record| (chunk.clone(), entry.clone(), record)),
+                );
+            }
+        }
+        let mut chosen: Vec<_> = kinds.values().flat_map(|records| records.iter().enumerate()).collect();
+        chosen.sort_by_key(|(rank, (_, entry, _))| (entry.heading.action == Action::Created, *rank));
+        chosen.truncate(size);
+        let mut changes = Vec::new();
+        for (_, (chunk, entry, record)) in chosen {
+            let database = trial
+                .map(|trial| trial.get(&chunk.connection))
+                .or(chunk.connection.is_empty().then_some(&self.store));
+            changes.push(describe_change(database, chunk, entry, *record, trial.is_some())?);
+        }
+        changes.sort_by_key(|change| change.line.unwrap_or(u32::MAX));
+        Ok(changes)
+    }
+}
+
+/// One record of a journal entry. With `is_fresh`, a new record is still as it was written, and shows its values.
+pub(crate) fn describe_change(
+    database: Option<&Database>,
+    chunk: &Chunk,
+    entry: &Entry,
+    record: usize,
+    is_fresh: bool,
+) -> Result<RecordChange> {
+    let id = entry.ids.get(record, 0).as_str();
+    let table = database.map(|database| database.table(&chunk.table)).transpose()?.flatten();
+    let known = database.zip(table.as_ref()).filter(|(_, table)| !table.identity.is_empty());
+    let current =
+        known.map(|(database, table)| fetch_one(database, table, id)).transpose()?.unwrap_or_default();
+    let mut changes: Vec<(&str, Cell<'_>, Cell<'_>)> = entry.changes(record).collect();
+    if let (Some(table), true) = (&table, is_fresh && entry.heading.action.makes_record()) {
+        changes.extend(
+            table
+                .columns
+                .iter()
+                .zip(current.row(0))
+                .map(|(column, cell)| (column.name.as_str(), Cell::Empty, cell)),
+        );
+    }
+    let is_system = |name: &str| {
+        chunk.connection.is_empty()
+            && (name == rowlift_model::SYS_ID || rowlift_model::STAMPS.contains(&name))
+    };
+    let mut fields = Vec::new();
+    for (name, before, after) in changes
+        .into_iter()
+        .filter(|(name, before, after)| !is_system(name) && before.text().or(after.text()).is_some())
+    {
+        let column = known
+            .and_then(|(_, table)| Some(&table.columns[table.position(name)?]))
+            .filter(|column| column.kind == Kind::Reference);
+        let referred = column
+            .and_then(|column| column.reference.as_ref())
+            .zip(database)
+            .map(|(to, database)| database.table(&to.table))
+            .transpose()?
+            .flatten();
+        let show = |cell: Cell<'_>| -> Result<Option<String>> {
+            let Some(((table, database), id)) = referred.as_ref().zip(database).zip(cell.text()) else {
+                return Ok(cell.text().map(str::to_owned));
+            };
+            Ok(label(table, &fetch_one(database, table, id)?).or(Some(id.to_owned())))
+        };
+        fields.push(FieldChange { column: name.to_owned(), before: show(before)?, after: show(after)? });
+    }
+    let (label, line) =
+        (table.and_then(|table| label(&table, &current)), Some(entry.lines[record]).filter(|&line| line > 0));
+    Ok(RecordChange {
+        table: chunk.table.clone(),
+        id: id.to_owned(),
+        label,
+        action: entry.heading.action,
+        line,
+        fields,
+    })
+}
+
+fn fetch_one(database: &Database, table: &Table, id: &str) -> Result<Batch> {
+    let mut ids = Batch::new(1);
+    ids.push(Cell::Text(id));
+    rowlift_engine::fetch(database, table, &ids)
+}
+
+/// A record's display value, else its first value after `sys_id`.
+fn label(table: &Table, record: &Batch) -> Option<String> {
+    let display = table.display.as_deref().and_then(|name| table.position(name));
+    display
+        .into_iter()
+        .chain(table.own.then_some(1))
+        .find_map(|column| record.get(0, column).text())
+        .map(str::to_owned)
+}

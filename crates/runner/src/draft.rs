@@ -1,0 +1,145 @@
+//! Drafts a commented project file, from a sample file if there is one.
+
+use std::collections::HashSet;
+use std::fmt::Write;
+use std::path::Path;
+
+use rowlift_model::names::simplified;
+use rowlift_model::{FileSource, Kind, Result, SYS_ID, Watch, compare};
+
+use crate::import::column_names;
+use crate::preview::{Preview, preview};
+
+const OPENING: &str = "\
+# Check this file with `rowlift check`, try it with `rowlift run --dry-run`, and apply it with `rowlift run`.
+
+store: rowlift.db # or postgres://…
+timezone: UTC # of source times that carry no offset
+";
+
+const WITHOUT_A_FILE: &str = "
+tables:
+  site:
+    columns: { name: text }
+  asset:
+    display: tag # what a reference to an asset is looked up by
+    columns:
+      tag: { type: text, required: true }
+      bought_on: date
+      cost: decimal
+      site: { type: reference, table: site }
+
+flows:
+  assets:
+    source:
+      file: { path: assets.csv }
+    maps:
+      - table: asset
+        coalesce: [tag] # a row updates the record with its tag, or makes one
+        automap: true # columns are paired with headers of the same name
+        fields:
+          site: { from: site, missing: create } # or reject, ignore, keep
+";
+
+const CLOSING: &str = "        # copy_empty: true # an empty cell clears the field, instead of leaving it
+        # absent: delete # or { set: { active: false } }: for records that the source no longer has
+    # max_errors: 5% # beyond this, nothing is written
+";
+
+/// Text as a YAML value that reads back the same, `${` included.
+fn quoted(text: &str) -> String {
+    let is_plain =
+        text.starts_with(char::is_alphabetic) && text.ends_with(char::is_alphanumeric) && text != "null";
+    match is_plain && text.chars().all(|c| c.is_alphanumeric() || " _./-".contains(c)) {
+        true => text.to_owned(),
+        false => serde_json::Value::from(text.replace("${", "$${")).to_string(),
+    }
+}
+
+/// `path` is the file's as the project will name it.
+pub fn draft_project(sample: Option<(&FileSource, &str)>, watch: &Watch) -> Result<String> {
+    let Some((file, path)) = sample else { return Ok(format!("{OPENING}{WITHOUT_A_FILE}{CLOSING}")) };
+    let read = preview(file, None, watch)?;
+    let headers = &read.reading.layout.columns;
+    let (names, verdicts, key) = (column_names(headers), read.verdicts()?, find_key(&read)?);
+    let stem = Path::new(path).file_name().unwrap_or_default().to_string_lossy();
+    let mut table = column_names(&[stem.split('.').next().unwrap_or_default().to_owned()]).concat();
+    if rowlift_project::check_table_name(&table).is_err() || table == "column_1" {
+        table = "records".into();
+    }
+    let table = quoted(&table);
+    let (mut columns, mut fields) = (String::new(), String::new());
+    for (at, ((name, header), verdict)) in names.iter().zip(headers).zip(verdicts).enumerate() {
+        let kind = if key == Some(at) { Kind::Text } else { verdict.kind };
+        let doubt = verdict.doubt.map_or(String::new(), |_| {
+            " # perhaps dates or numbers: change the type, and give the field a `format`".into()
+        });
+        if name != SYS_ID {
+            _ = writeln!(columns, "      {}: {kind}{doubt}", quoted(name));
+        }
+        _ = match verdict.format.filter(|_| kind == verdict.kind) {
+            Some(format) => writeln!(
+                fields,
+                "          {}: {{ from: {}, format: {} }}",
+                quoted(name),
+                quoted(header),
+                quoted(&format)
+            ),
+            None => writeln!(fields, "          {}: {}", quoted(name), quoted(header)),
+        };
+    }
+    let options =
+        serde_json::to_value(FileSource { path: path.to_owned(), ..file.clone() }).unwrap_or_default();
+    let options = options.as_object().into_iter().flatten().filter_map(|(name, value)| match value {
+        serde_json::Value::Null => None,
+        serde_json::Value::Bool(false) if name != "expand" => None,
+        serde_json::Value::String(text) => Some(format!("{name}: {}", quoted(text))),
+        other => Some(format!("{name}: {other}")),
+    });
+    let options = options.collect::<Vec<_>>().join(", ");
+    let coalesce = match key {
+        Some(key) => format!("coalesce: [{}] # a row updates the record with its key; this column is distinct in the file", quoted(&names[key])),
+        None => "coalesce: [choose_a_key] # no one column is distinct: list those that identify a row, or remove this to always insert".into(),
+    };
+    Ok(format!(
+        "{OPENING}
+tables:
+  {table}:
+    columns: # text, integer, decimal, float, boolean, date, datetime, duration, choice, reference, list or json
+{columns}
+flows:
+  {table}:
+    source:
+      file: {{ {options} }}
+    maps:
+      - table: {table}
+        {coalesce}
+        fields: # column: header
+{fields}{CLOSING}"
+    ))
+}
+
+/// The column that is filled and distinct in every row; of several, one that is named like a key, else the first.
+fn find_key(read: &Preview) -> Result<Option<usize>> {
+    let headers = &read.reading.layout.columns;
+    let sounds_like_key = |&at: &usize| {
+        ["id", "key", "number", "code", "tag", "serial"]
+            .iter()
+            .any(|word| simplified(&headers[at]).ends_with(word))
+    };
+    let (likely, others): (Vec<usize>, Vec<usize>) = (0..headers.len()).partition(sounds_like_key);
+    'columns: for column in likely.into_iter().chain(others) {
+        let (mut seen, mut scratch) = (HashSet::new(), String::new());
+        for rows in read.batches() {
+            let cells = rows?.cells;
+            for row in 0..cells.len() {
+                let key = compare::key(Kind::Text, cells.get(row, column).as_str(), false, &mut scratch);
+                if key.is_empty() || !seen.insert(xxhash_rust::xxh3::xxh3_64(key.as_bytes())) {
+                    continue 'columns;
+                }
+            }
+        }
+        return Ok(Some(column));
+    }
+    Ok(None)
+}

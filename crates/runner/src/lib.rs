@@ -1,0 +1,25 @@
+//! The operations that every interface calls: load, transform, undo, and what can be asked of a set.
+
+mod check;
+mod clean;
+mod commit;
+mod details;
+mod draft;
+mod history;
+mod import;
+mod load;
+mod preview;
+mod runner;
+mod transform;
+mod undo;
+
+pub use check::{Findings, check};
+pub use clean::Cleaned;
+pub use details::{Details, ErrorGroup, FieldChange, RecordChange};
+pub use draft::draft_project;
+pub use history::Event;
+pub use import::Import;
+pub use load::{Label, Load};
+pub use preview::{Preview, preview};
+pub use runner::Runner;
+pub use transform::{Report, Transform};

@@ -1,0 +1,67 @@
+//! Undoes a set, in all of its databases or in none.
+
+use rowlift_engine::Undone;
+use rowlift_model::{ChunkKind, Error, ImportSet, Phase, Result, Scope, SetNumber, State, Store};
+
+use crate::commit::{Databases, connection_of, in_doubt};
+use crate::runner::Runner;
+
+impl Runner {
+    /// If the result has conflicts, or with `dry_run`, nothing has changed.
+    pub fn undo(&self, number: SetNumber, dry_run: bool) -> Result<(ImportSet, Undone)> {
+        self.recover()?;
+        let (_claim, mut set) = self.claim(number)?;
+        check_state(&set)?;
+        let standing = set
+            .maps
+            .iter()
+            .map(connection_of)
+            .filter(|connection| !set.undone.iter().any(|undone| undone == connection));
+        let databases = Databases::open(self, standing.map(Some), false)?;
+        let undone = self.undo_within(&databases, &mut set, dry_run);
+        databases.rollback();
+        Ok((set, undone?))
+    }
+
+    fn undo_within(&self, databases: &Databases<'_>, set: &mut ImportSet, dry_run: bool) -> Result<Undone> {
+        self.watch.begin(Phase::Waiting, 0);
+        databases.begin()?;
+        let history = self.store.list(ChunkKind::History, Scope::Set(set.number))?;
+        let doubts = databases.doubts(set, 0, true);
+        let written = history.iter().filter(|chunk| !set.undone.contains(&chunk.connection));
+        databases.lock(written.map(|chunk| (chunk.connection.clone(), chunk.table.clone())))?;
+        self.refuse_while_in_doubt(databases, set.number)?;
+        let mut undone = Undone::default();
+        for doubt in doubts.iter().rev() {
+            rowlift_engine::undo(
+                &self.store,
+                databases.get(&doubt.connection),
+                (set.number, &doubt.connection),
+                &self.watch,
+                &mut undone,
+            )?;
+        }
+        if undone.conflicting == 0 && !dry_run {
+            self.watch.begin(Phase::Committing, 0);
+            set.error = None;
+            self.commit(databases, set, doubts, &[])?;
+        }
+        Ok(undone)
+    }
+}
+
+fn check_state(set: &ImportSet) -> Result<()> {
+    let number = set.number;
+    match set.state {
+        _ if !set.doubts.is_empty() => Err(in_doubt(set)),
+        State::Undone => Err(Error::stopped(format!("{number} has been undone already"))),
+        state if !set.stands() => {
+            Err(Error::stopped(format!("{number} is {state}: it has written nothing to undo")))
+        }
+        _ if !set.undoable => Err(Error::stopped(format!(
+            "{number} is older than `keep_undo`, and its undo data has been cleaned away"
+        ))
+        .help(format!("`rowlift show {number}` still lists its changes"))),
+        _ => Ok(()),
+    }
+}
