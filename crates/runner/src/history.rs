@@ -104,8 +104,11 @@ impl Runner {
                 [] => {}
                 [only] => return Ok(only.clone()),
                 _ => {
-                    return Err(Error::stopped(format!("several records of `{}` have `{value}`", table.name))
-                        .help(format!("give a sys_id: {}", rowlift_model::names::listed(&ids))));
+                    return Err(Error::stopped(format!(
+                        "several records of `{}` have `{value}`",
+                        table.name
+                    ))
+                    .help(format!("give a sys_id: {}", rowlift_model::names::listed(&ids))));
                 }
             }
         }

@@ -1,0 +1,78 @@
+//! The commands. The comment on each is its line in `--help`.
+
+mod check;
+mod clean;
+mod edit;
+mod history;
+mod import;
+mod init;
+mod load;
+mod preview;
+mod run;
+mod secret;
+mod sets;
+mod show;
+mod transform;
+mod undo;
+mod watermark;
+
+use rowlift_model::Result;
+
+use crate::session::{Session, Status};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Import a file into a table, with no project file
+    Import(import::Args),
+    /// Show a file's rows as they would be staged, and how it was read
+    Preview(preview::Args),
+    /// Write a commented rowlift.yaml, drafted from a file
+    Init(init::Args),
+    /// Report every problem in the project, with its line
+    Check(check::Args),
+    /// Load a flow's source and transform it
+    Run(run::Args),
+    /// Stage a flow's source as an import set
+    Load(load::Args),
+    /// Write a loaded import set to its tables
+    Transform(transform::Args),
+    /// List import sets, the newest first
+    Sets(sets::Args),
+    /// Show an import set's outcomes, changes and failed rows
+    Show(show::Args),
+    /// Change an import set's name, description or `active`
+    Edit(edit::Args),
+    /// Reverse all that an import set wrote
+    Undo(undo::Args),
+    /// Show which imports changed a record
+    History(history::Args),
+    /// Drop staged rows and undo data that are past their term
+    Clean(clean::Args),
+    /// Show or reset where a flow's next increment starts
+    Watermark(watermark::Args),
+    /// Keep passwords encrypted in the store
+    #[command(subcommand)]
+    Secret(secret::Args),
+}
+
+impl Command {
+    pub fn run(self, session: &Session) -> Result<Status> {
+        match self {
+            Command::Import(args) => args.run(session),
+            Command::Preview(args) => args.run(session),
+            Command::Init(args) => args.run(session),
+            Command::Check(args) => args.run(session),
+            Command::Run(args) => args.run(session),
+            Command::Load(args) => args.run(session),
+            Command::Transform(args) => args.run(session),
+            Command::Sets(args) => args.run(session),
+            Command::Show(args) => args.run(session),
+            Command::Edit(args) => args.run(session),
+            Command::Undo(args) => args.run(session),
+            Command::History(args) => args.run(session),
+            Command::Clean(args) => args.run(session),
+            Command::Watermark(args) => args.run(session),
+            Command::Secret(args) => args.run(session),
+        }
+    }
+}

@@ -1,0 +1,67 @@
+use rowlift_model::names::{counted, grouped};
+use rowlift_model::{Error, Result, SetNumber};
+use serde_json::json;
+
+use crate::output::{self, say};
+use crate::session::{Session, Status};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Such as ISET0000001, or 1
+    set: SetNumber,
+    /// Only tell whether it can be undone
+    #[arg(long)]
+    dry_run: bool,
+    /// For a set of `import --to`: that URL again, with its password
+    #[arg(long, value_name = "URL")]
+    to: Option<String>,
+}
+
+impl Args {
+    pub fn run(self, session: &Session) -> Result<Status> {
+        const SHOWN: usize = 20;
+        let mut runner = session.existing()?;
+        runner.to = self.to;
+        let (set, undone) = session.watched(|| runner.undo(self.set, self.dry_run))?;
+        let (removed, restored) =
+            if undone.conflicting == 0 { (undone.removed, undone.restored) } else { (0, 0) };
+        if session.json {
+            let (number, conflicts) = (set.number.to_string(), &undone.conflicts);
+            output::json(
+                &json!({ "set": number, "state": set.state, "removed": removed, "restored": restored, "conflicting": undone.conflicting, "conflicts": conflicts, "dry_run": self.dry_run }),
+            );
+        } else if undone.conflicting == 0 {
+            let verb = if self.dry_run { "can be undone, with" } else { "undone:" };
+            say(format!(
+                "{} {verb} {} removed and {} restored",
+                set.number,
+                counted(removed, "record"),
+                grouped(restored)
+            ));
+        } else {
+            undone
+                .conflicts
+                .iter()
+                .take(SHOWN)
+                .for_each(|conflict| say(format!("{} {}: {}", conflict.table, conflict.id, conflict.reason)));
+            undone
+                .conflicting
+                .checked_sub(SHOWN as u64)
+                .filter(|&more| more > 0)
+                .into_iter()
+                .for_each(|more| say(format!("and {} more", grouped(more))));
+        }
+        if undone.conflicting == 0 {
+            return Ok(Status::Well);
+        }
+        let message = format!(
+            "{} cannot be undone because of conflicts in {}; nothing was changed",
+            set.number,
+            counted(undone.conflicting, "record")
+        );
+        output::error(&Error::stopped(message).help(
+            "undo later sets first (`rowlift history TABLE ID` names them), and take back edits made by hand",
+        ));
+        Ok(Status::Failed)
+    }
+}
