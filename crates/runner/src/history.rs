@@ -1,7 +1,5 @@
 //! Which imports changed a record.
 
-use std::collections::HashMap;
-
 use rowlift_engine::Entry;
 use rowlift_model::{
     Among, Batch, Cell, ChunkKind, Error, Probe, Result, Scope, Search, Store, Table, Target, compare,
@@ -38,7 +36,7 @@ impl Runner {
             // The parts of a compound key are given with commas between them.
             None => vec![id.to_owned(), rowlift_engine::convert::list_text(id.split(','))],
         };
-        let (mut events, mut sets) = (Vec::new(), HashMap::new());
+        let mut events = Vec::new();
         for chunk in
             chunks.iter().filter(|chunk| ids.iter().any(|id| (&chunk.low..=&chunk.high).contains(&id)))
         {
@@ -46,10 +44,7 @@ impl Runner {
             for record in (0..entry.ids.len())
                 .filter(|&record| ids.iter().any(|id| entry.ids.get(record, 0).as_str() == id))
             {
-                if !sets.contains_key(&chunk.set) {
-                    sets.insert(chunk.set, self.store.set(chunk.set)?);
-                }
-                let set = &sets[&chunk.set];
+                let set = self.store.set(chunk.set)?;
                 events.push(Event {
                     set: set.number.to_string(),
                     flow: set.flow.clone(),

@@ -1,0 +1,13 @@
+//! Rowlift as its users meet it. One test program, because each one links the whole product.
+
+// The helpers are test code too, though Clippy can tell that only of functions marked as tests.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod commands;
+mod conformance;
+mod faults;
+mod import;
+mod model;
+mod project;
+mod rig;
+mod support;
