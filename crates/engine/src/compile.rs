@@ -117,7 +117,7 @@ impl Compiler<'_> {
         let table = &self.plan.table;
         let mut unpaired = Vec::new();
         for (at, column) in table.columns.iter().enumerate() {
-            if parts.contains_key(&at) || column.generated || table.is_stamp(column) {
+            if parts.contains_key(&at) || column.undeclared || column.generated || table.is_stamp(column) {
                 continue;
             }
             match headers.find(&column.name, |header| table.columns.iter().any(|other| other.name == header))

@@ -1,7 +1,8 @@
 //! Puts a source's rows in the store as written, and reads them back.
 
 use std::ops::ControlFlow;
-use std::sync::mpsc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
 
 use rowlift_model::{
     Chunk, ChunkKind, Error, Fault, Reading, Result, Rows, Scope, SetNumber, Source, Store, Watch,
@@ -29,40 +30,46 @@ fn unpack(data: &mut Unpacker<'_>) -> Result<Rows> {
 /// Reads `source` on a thread of its own, up to `limit` rows, and gives `keep` each encoded batch.
 /// Returns the number of rows too.
 pub fn read(
-    source: &mut (dyn Source + Send),
+    mut source: Box<dyn Source + Send>,
     batch_size: usize,
     limit: Option<usize>,
     watch: &Watch,
     mut keep: impl FnMut(Chunk, Vec<u8>) -> Result<()>,
 ) -> Result<(Reading, u64)> {
     let (sender, batches) = mpsc::sync_channel(4);
-    std::thread::scope(|scope| {
-        let reader = scope.spawn(move || {
-            let mut left = limit.unwrap_or(usize::MAX);
-            source.read(batch_size.min(left).max(1), &mut |mut rows| {
-                if rows.cells.len() > left {
-                    rows = select(&rows, &(0..left).collect::<Vec<_>>());
-                }
-                left -= rows.cells.len();
-                let wanted = sender.send(rows).is_ok() && left > 0;
-                Ok(if wanted { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
-            })
-        });
-        let mut total = 0;
-        for rows in batches.into_iter().filter(|rows| !rows.cells.is_empty()) {
-            let count = rows.cells.len();
-            let chunk = Chunk { first_row: total as u32, rows: count as u32, ..Chunk::default() };
-            total += count as u64;
-            if total > MOST_ROWS {
-                return Err(Error::input("the source has over 2,000,000,000 rows").help("load it in parts"));
+    // Not a scoped thread: one that waits for input must not hold up a cancelled run.
+    let reader = std::thread::spawn(move || {
+        let mut left = limit.unwrap_or(usize::MAX);
+        source.read(batch_size.min(left).max(1), &mut |mut rows| {
+            if rows.cells.len() > left {
+                rows = select(&rows, &(0..left).collect::<Vec<_>>());
             }
-            keep(chunk, encode(&rows))?;
-            watch.advance(count)?;
+            left -= rows.cells.len();
+            let wanted = sender.send(rows).is_ok() && left > 0;
+            Ok(if wanted { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+        })
+    });
+    let mut total = 0;
+    loop {
+        let rows = match batches.recv_timeout(Duration::from_millis(50)) {
+            Err(RecvTimeoutError::Disconnected) => break,
+            received => received.unwrap_or_default(),
+        };
+        let count = rows.cells.len();
+        watch.advance(count)?;
+        let chunk = Chunk { first_row: total as u32, rows: count as u32, ..Chunk::default() };
+        total += count as u64;
+        if total > MOST_ROWS {
+            return Err(Error::input("the source has over 2,000,000,000 rows").help("load it in parts"));
         }
-        let reading = reader.join().map_err(|_| Error::system("the source's reader stopped"))??;
-        watch.advance(0)?;
-        Ok((reading, total))
-    })
+        if count > 0 {
+            keep(chunk, encode(&rows))?;
+        }
+    }
+    let reading = reader.join().map_err(|_| Error::system("the source's reader stopped"))?;
+    // Ctrl-C ends whatever feeds standard input too, which must not pass for the end of the rows.
+    watch.advance(0)?;
+    Ok((reading?, total))
 }
 
 fn select(rows: &Rows, chosen: &[usize]) -> Rows {

@@ -71,6 +71,8 @@ pub struct Column {
     pub reference: Option<Reference>,
     /// Whether the type was settled from a file, so that nobody has agreed to `007` becoming `7`.
     pub inferred: bool,
+    /// It is in one of Rowlift's tables but not declared, or no longer; only a map that names it writes it.
+    pub undeclared: bool,
     /// The least and greatest integer. Default: those of 64 signed bits.
     #[serde(skip)]
     pub range: Option<(i128, i128)>,

@@ -122,8 +122,7 @@ impl Runner {
         })?;
         self.watch.begin(Phase::Loading, 0);
         let batch_size = self.project.batch_size(config.batch_size());
-        if let Err(error) = source.and_then(|mut source| self.fill(&mut set, &mut *source, batch_size, start))
-        {
+        if let Err(error) = source.and_then(|source| self.fill(&mut set, source, batch_size, start)) {
             set.run_time = start.elapsed().as_millis() as u64;
             // If even this cannot be written, the next run finds the set abandoned and cancels it.
             _ = self.store.transaction(|| self.cancel(&mut set, &error.to_string()));
@@ -157,7 +156,7 @@ impl Runner {
     fn fill(
         &self,
         set: &mut ImportSet,
-        source: &mut (dyn Source + Send),
+        source: Box<dyn Source + Send>,
         batch_size: usize,
         start: Instant,
     ) -> Result<()> {

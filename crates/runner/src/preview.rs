@@ -17,7 +17,7 @@ pub struct Preview {
 pub fn preview(file: &FileSource, limit: Option<usize>, watch: &Watch) -> Result<Preview> {
     let mut batches = Vec::new();
     let (reading, rows) =
-        staging::read(&mut *rowlift_formats::open(file, Path::new(""))?, 1000, limit, watch, |_, data| {
+        staging::read(rowlift_formats::open(file, Path::new(""))?, 1000, limit, watch, |_, data| {
             batches.push(data);
             Ok(())
         })?;

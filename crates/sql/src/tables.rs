@@ -49,7 +49,12 @@ impl Database {
             match table.position(&column.name) {
                 Some(at) => table.columns[at].native = column.native.clone(),
                 // Somebody added it by hand; undo must still see what it holds.
-                None => table.columns.push(Column { required: false, has_default: false, ..column.clone() }),
+                None => table.columns.push(Column {
+                    undeclared: true,
+                    required: false,
+                    has_default: false,
+                    ..column.clone()
+                }),
             }
         }
         if table.columns.iter().any(|column| column.kind == Kind::Choice) {
@@ -101,6 +106,7 @@ impl Database {
                 };
                 let dropped = known.columns.iter().filter(is_dropped);
                 merged.columns.extend(dropped.map(|column| Column {
+                    undeclared: true,
                     required: false,
                     default: None,
                     ..column.clone()
