@@ -52,6 +52,8 @@ pub struct Field {
 pub struct Hop {
     /// The referring column, in the table before.
     pub from: usize,
+    /// That column's name.
+    pub name: String,
     pub table: Arc<Table>,
     /// The column of `table` whose value it holds.
     pub to: usize,

@@ -35,6 +35,11 @@ pub trait Driver: Catalog + Send {
 
     fn release(&mut self, set: SetNumber) -> Result<()>;
 
+    /// Ends statements that are still running at this time, for a database that has no setting to do so.
+    fn interrupt_at(&mut self, _deadline: Option<std::time::Instant>) -> Result<()> {
+        Ok(())
+    }
+
     /// A name for the open transaction, if the database can later tell whether it committed.
     fn receipt(&mut self) -> Result<Option<String>> {
         Ok(None)

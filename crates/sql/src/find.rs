@@ -17,9 +17,9 @@ pub struct KeyIndex {
     pub name: String,
     pub odd_name: String,
     /// Each column that it covers, as its place among those searched by, with how it is indexed.
-    terms: Vec<(usize, String)>,
+    pub terms: Vec<(usize, String)>,
     /// True of the records that the first index may misplace; none if there is no text among the columns.
-    odd: Option<String>,
+    pub odd: Option<String>,
 }
 
 fn is_text(kind: Kind) -> bool {
@@ -67,7 +67,7 @@ impl KeyIndex {
         [(self.name.as_str(), create(&self.name, &terms.join(", ")))].into_iter().chain(odd).collect()
     }
 
-    fn exists(&self, indexes: &[Index]) -> bool {
+    pub fn exists(&self, indexes: &[Index]) -> bool {
         let has = |name: &str| indexes.iter().any(|index| index.name == name);
         has(&self.name) && (self.odd.is_none() || has(&self.odd_name))
     }

@@ -5,6 +5,7 @@ mod database;
 mod dialect;
 mod driver;
 mod find;
+mod query;
 mod source;
 mod sqlite;
 mod statement;

@@ -153,7 +153,12 @@ impl<'a> Binder<'a> {
             return Ok(None);
         };
         let table = self.describe(&reference.table)?;
-        Ok(Some(Hop { from: field.column, to: table.column(&reference.column)?, table }))
+        Ok(Some(Hop {
+            from: field.column,
+            name: field.definition().name.clone(),
+            to: table.column(&reference.column)?,
+            table,
+        }))
     }
 
     fn follow(&mut self, field: Field, hop: Hop, column: usize) -> Field {

@@ -62,6 +62,7 @@ impl Sqlite {
     fn configure(&self) -> rusqlite::Result<()> {
         self.connection.busy_timeout(self.opening.patience)?;
         self.connection.set_prepared_statement_cache_capacity(128);
+        crate::query::functions::register(&self.connection)?;
         self.connection.execute_batch(
             "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA cache_size = -32768; PRAGMA threads = 2; \
              PRAGMA journal_size_limit = 67108864",
@@ -178,6 +179,12 @@ impl Driver for Sqlite {
 
     fn write(&mut self, change: &Change<'_>, records: Range<usize>) -> Result<Batch> {
         write::write(self, change, records)
+    }
+
+    fn interrupt_at(&mut self, deadline: Option<Instant>) -> Result<()> {
+        const STEPS_BETWEEN_CHECKS: i32 = 2000;
+        let is_late = deadline.map(|deadline| move || Instant::now() >= deadline);
+        self.connection.progress_handler(STEPS_BETWEEN_CHECKS, is_late).map_err(|error| self.error(error))
     }
 
     fn claim(&mut self, set: SetNumber) -> Result<bool> {
