@@ -11,9 +11,10 @@ use rowlift_model::{
     Target,
 };
 
-use crate::address::Address;
+use crate::address::{Address, Server};
 use crate::dialect::Dialect;
 use crate::driver::Driver;
+use crate::postgres::Postgres;
 use crate::sqlite::Sqlite;
 use crate::statement::{Param, Statement};
 
@@ -40,7 +41,18 @@ impl Database {
     pub fn open(address: &Address, opening: &Opening) -> Result<Self> {
         let driver: Box<dyn Driver> = match address {
             Address::Sqlite(path) => Box::new(Sqlite::open(path, opening)?),
-            Address::Server(_) => return Err(Error::usage(format!("{address} cannot be written yet"))),
+            Address::Server(_) if opening.as_store && !address.can_be_store() => {
+                return Err(
+                    Error::usage(format!("{address} cannot be the store")).help("use SQLite or PostgreSQL")
+                );
+            }
+            Address::Server(endpoint) => match endpoint.server {
+                Server::Postgres => Box::new(Postgres::open(endpoint, opening)?),
+                _ => {
+                    return Err(Error::usage(format!("{address} can be a source, but not a target"))
+                        .help("import into SQLite, PostgreSQL or MySQL"));
+                }
+            },
         };
         let database = Self {
             address: address.clone(),
@@ -92,7 +104,7 @@ impl Database {
 
     /// Whether a rollback takes back the making of a table. If not, making one also commits.
     pub fn has_transactional_ddl(&self) -> bool {
-        true
+        self.dialect != Dialect::MySql
     }
 
     pub fn drop_table(&self, table: &str) -> Result<()> {
@@ -111,12 +123,12 @@ impl Database {
     }
 
     pub fn commit(&self) -> Result<()> {
-        self.run("COMMIT")
+        self.driver().commit()
     }
 
     /// It cannot fail in a way that matters: a transaction that is never committed is rolled back.
     pub fn rollback(&self) {
-        _ = self.run("ROLLBACK");
+        _ = self.driver().rollback();
     }
 
     pub fn transaction<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
@@ -135,18 +147,18 @@ impl Database {
 
     /// Writes what it can of these records, and finds each refused one by halving.
     fn isolate(&self, change: &Change<'_>, records: Range<usize>, applied: &mut Applied) -> Result<()> {
-        self.run("SAVEPOINT rowlift_write")?;
+        self.driver().savepoint("SAVEPOINT rowlift_write")?;
         let written = self.driver().write(change, records.clone());
         let refusal = match written {
             Ok(identities) => {
                 (0..identities.len()).for_each(|record| applied.identities.extend(identities.row(record)));
-                return self.run("RELEASE SAVEPOINT rowlift_write");
+                return self.driver().savepoint("RELEASE SAVEPOINT rowlift_write");
             }
             Err(error) if error.kind == ErrorKind::Refused => error,
             Err(error) => return Err(error),
         };
-        self.run("ROLLBACK TO SAVEPOINT rowlift_write")?;
-        self.run("RELEASE SAVEPOINT rowlift_write")?;
+        self.driver().savepoint("ROLLBACK TO SAVEPOINT rowlift_write")?;
+        self.driver().savepoint("RELEASE SAVEPOINT rowlift_write")?;
         if records.len() == 1 {
             applied.refused.push(Refusal {
                 record: records.start,
@@ -203,9 +215,9 @@ impl Target for Database {
 
     fn attempt(&self, step: Attempt) -> Result<()> {
         if step == Attempt::Discard {
-            self.run("ROLLBACK TO SAVEPOINT rowlift_attempt")?;
+            self.driver().savepoint("ROLLBACK TO SAVEPOINT rowlift_attempt")?;
         }
-        self.run(if step == Attempt::Begin {
+        self.driver().savepoint(if step == Attempt::Begin {
             "SAVEPOINT rowlift_attempt"
         } else {
             "RELEASE SAVEPOINT rowlift_attempt"

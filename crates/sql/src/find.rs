@@ -42,7 +42,9 @@ impl KeyIndex {
         let (mut terms, mut odd) = (Vec::new(), Vec::new());
         for (place, column) in columns.iter().map(|&column| &table.columns[column]).enumerate() {
             let quoted = dialect.quote(&column.name);
-            if let Some(folded) = dialect.folded(&quoted).filter(|_| is_text(column.kind)) {
+            // A user's choice is an enum, whose text no index may hold.
+            let can_fold = column.kind == Kind::Text || (is_text(column.kind) && table.own);
+            if let Some(folded) = dialect.folded(&quoted).filter(|_| can_fold) {
                 terms.push((place, folded));
                 odd.push(dialect.is_odd(&quoted));
             } else if dialect.compares_exactly(column.kind, table.own) {
@@ -165,7 +167,7 @@ impl Reader<'_> {
     fn matching(&self, terms: &[(String, Kind)], values: &Batch, and: &str, found: Found<'_>) -> Result<()> {
         let step = if terms.len() == 1 { 1024 } else { 64 };
         for start in (0..values.len()).step_by(step) {
-            let mut statement: Statement<'_> = self.select.clone();
+            let mut statement: Statement<'_> = self.select.probe();
             statement
                 .push(" WHERE ")
                 .any_of(terms, (start..values.len().min(start + step)).map(|row| values.row(row)))
@@ -190,7 +192,7 @@ impl Reader<'_> {
             index.terms.iter().map(|(place, term)| (term.clone(), kind(*place))).collect();
         let Some(odd) = &index.odd else { return self.matching(&terms, &values, "", found) };
         self.matching(&terms, &values, &format!(" AND NOT {odd}"), found)?;
-        let mut statement = self.select.clone();
+        let mut statement = self.select.probe();
         self.read(
             statement.push(&self.database.dialect.use_index(&index.odd_name)).push(" WHERE ").push(odd),
             found,

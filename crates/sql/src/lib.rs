@@ -1,16 +1,20 @@
 //! Databases as store, source and target. They move data; the engine decides.
 
 mod address;
+mod canonical;
 mod database;
 mod dialect;
 mod driver;
 mod find;
 mod query;
+mod network;
+mod postgres;
 mod source;
 mod sqlite;
 mod statement;
 mod store;
 mod tables;
+mod tls;
 
 pub use address::{Address, Endpoint, Password, Server, ServerConfig, SqliteConfig, Tls};
 pub use database::{Database, Opening};

@@ -29,12 +29,14 @@ pub struct Statement<'a> {
     dialect: Dialect,
     pub text: String,
     pub params: Vec<Param<'a>>,
+    /// Whether it looks for a few records, so that an index serves it better than a scan.
+    pub is_probe: bool,
 }
 
 impl<'a> Statement<'a> {
     /// Text that has no parameters yet, and in which any names are quoted already.
     pub fn new(dialect: Dialect, text: impl Into<String>) -> Self {
-        Self { dialect, text: text.into(), params: Vec::new() }
+        Self { dialect, text: text.into(), params: Vec::new(), is_probe: false }
     }
 
     /// Fixed text with a `?` for each parameter.
@@ -46,10 +48,14 @@ impl<'a> Statement<'a> {
     }
 
     pub fn select(dialect: Dialect, table: &Table, columns: &[usize]) -> Self {
-        Self::new(
-            dialect,
-            format!("SELECT {} FROM {}", column_list(dialect, table, columns), dialect.table(&table.name)),
-        )
+        let selected: Vec<String> =
+            columns.iter().map(|&column| dialect.selected(&table.columns[column])).collect();
+        Self::new(dialect, format!("SELECT {} FROM {}", selected.join(", "), dialect.table(&table.name)))
+    }
+
+    /// A copy that is to look for a few records.
+    pub fn probe(&self) -> Self {
+        Self { is_probe: true, ..self.clone() }
     }
 
     pub fn push(&mut self, text: &str) -> &mut Self {

@@ -47,7 +47,11 @@ impl Database {
         table.columns.retain(|column| stored.position(&column.name).is_some());
         for column in &stored.columns {
             match table.position(&column.name) {
-                Some(at) => table.columns[at].native = column.native.clone(),
+                // A declaration may change a name's case, which PostgreSQL minds.
+                Some(at) => {
+                    (table.columns[at].name, table.columns[at].native) =
+                        (column.name.clone(), column.native.clone())
+                }
                 // Somebody added it by hand; undo must still see what it holds.
                 None => table.columns.push(Column {
                     undeclared: true,
@@ -85,6 +89,7 @@ impl Database {
 
     /// Makes the table, or adds what it lacks. The caller holds its lock.
     pub fn declare(&self, wanted: &Declaration) -> Result<()> {
+        self.check_names(wanted)?;
         let known = self.declaration(&wanted.name)?;
         let stored = self.driver().describe(&wanted.name)?;
         let mut merged = wanted.clone();
@@ -123,6 +128,14 @@ impl Database {
             "INSERT INTO rowlift_table (name, declaration) VALUES (?, ?)",
             &[merged.name.as_str().into(), json.as_str().into()],
         )
+    }
+
+    fn check_names(&self, declaration: &Declaration) -> Result<()> {
+        let mut names = declaration.columns.iter().map(|column| &column.name).chain([&declaration.name]);
+        names.find(|name| self.dialect.cuts(name)).map_or(Ok(()), |name| {
+            Err(Error::usage(format!("the name `{name}` is too long for {}", self.address))
+                .help("use one of at most 63 bytes"))
+        })
     }
 
     pub(crate) fn create_own(&self, declaration: &Declaration) -> Result<()> {
@@ -206,10 +219,11 @@ impl Database {
         for column in &declaration.columns {
             let name = index_name(&declaration.name, std::slice::from_ref(&column.name), "unique");
             let quoted = dialect.quote(&column.name);
-            let term = dialect
-                .folded(&quoted)
-                .filter(|_| matches!(column.kind, Kind::Text | Kind::Choice))
-                .unwrap_or(quoted.clone());
+            let term = if matches!(column.kind, Kind::Text | Kind::Choice) {
+                dialect.caseless(&quoted)
+            } else {
+                quoted.clone()
+            };
             let filled =
                 if column.kind == Kind::Text { format!(" WHERE {quoted} <> ''") } else { String::new() };
             match (column.unique, indexes.iter().any(|index| index.name == name)) {
@@ -249,6 +263,7 @@ impl Database {
 
     /// Makes a table in a user's database, with no system columns. Its primary key is `key`, or else a number.
     pub fn create_plain(&self, declaration: &Declaration, key: &[String]) -> Result<()> {
+        self.check_names(declaration)?;
         let dialect = self.dialect;
         let table = Table { columns: declaration.columns.clone(), ..Table::default() };
         let key = key.iter().map(|name| table.column(name)).collect::<Result<Vec<_>>>()?;
@@ -264,6 +279,11 @@ impl Database {
             [] => parts.insert(0, format!("rowlift_id {}", dialect.serial_key())),
             _ => parts.push(format!("PRIMARY KEY ({})", column_list(dialect, &table, &key))),
         }
-        self.run(format!("CREATE TABLE {} ({})", dialect.table(&declaration.name), parts.join(", ")))
+        self.run(format!(
+            "CREATE TABLE {} ({}){}",
+            dialect.table(&declaration.name),
+            parts.join(", "),
+            dialect.table_options()
+        ))
     }
 }

@@ -45,6 +45,12 @@ pub enum Tls {
     Off,
 }
 
+impl Tls {
+    pub(crate) fn verifies(self) -> bool {
+        matches!(self, Tls::Verify | Tls::VerifyCa)
+    }
+}
+
 /// Text that may hold a password, and that `Debug` therefore hides.
 #[derive(Clone, Default, PartialEq, Eq, Deserialize)]
 #[serde(transparent)]
@@ -151,8 +157,7 @@ impl Endpoint {
             return Err(Error::usage("the connection has both a password and `integrated_authentication`")
                 .help("keep one"));
         }
-        let is_unchecked = matches!(self.tls, Some(Tls::Unverified | Tls::Prefer | Tls::Off));
-        if is_unchecked && self.ca_file.is_some() {
+        if self.tls.is_some_and(|tls| !tls.verifies()) && self.ca_file.is_some() {
             return Err(Error::usage("`ca_file` would be ignored, since `tls` verifies nothing")
                 .help("set `tls: verify`, or take `ca_file` out"));
         }

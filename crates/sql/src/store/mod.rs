@@ -46,6 +46,10 @@ impl Database {
              connection TEXT NOT NULL, table_name TEXT NOT NULL, first_row BIGINT NOT NULL, row_count BIGINT NOT NULL, \
              low TEXT NOT NULL, high TEXT NOT NULL, data {blob} NOT NULL)"
         ))?;
+        self.dialect
+            .store_as_is("rowlift_chunk", "data")
+            .into_iter()
+            .try_for_each(|statement| self.run(statement))?;
         system_tables().iter().try_for_each(|table| self.create_own(table))?;
         for index in [
             "INDEX rowlift_chunk_set ON rowlift_chunk (set_number, kind)",
