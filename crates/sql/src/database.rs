@@ -14,6 +14,7 @@ use rowlift_model::{
 use crate::address::{Address, Server};
 use crate::dialect::Dialect;
 use crate::driver::Driver;
+use crate::mysql::MySql;
 use crate::postgres::Postgres;
 use crate::sqlite::Sqlite;
 use crate::statement::{Param, Statement};
@@ -48,6 +49,7 @@ impl Database {
             }
             Address::Server(endpoint) => match endpoint.server {
                 Server::Postgres => Box::new(Postgres::open(endpoint, opening)?),
+                Server::MySql => Box::new(MySql::open(endpoint, opening)?),
                 _ => {
                     return Err(Error::usage(format!("{address} can be a source, but not a target"))
                         .help("import into SQLite, PostgreSQL or MySQL"));

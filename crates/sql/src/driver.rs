@@ -120,16 +120,15 @@ impl From<ForeignKey> for Referrer {
 }
 
 /// Gives a server's table its keys. The identity is the first unique key that can hold no NULL.
-pub fn add_keys(
-    table: &mut Table,
-    unique: &[UniqueKey],
-    is_required: impl Fn(&String) -> bool,
-    foreign: Vec<ForeignKey>,
-) {
+pub fn add_keys(table: &mut Table, unique: &[UniqueKey], foreign: Vec<ForeignKey>) {
     for key in unique {
         let columns: Vec<usize> = key.columns.iter().filter_map(|name| table.position(name)).collect();
         columns.iter().for_each(|&column| table.columns[column].unique |= !key.is_primary);
-        if table.identity.is_empty() && key.columns.iter().all(&is_required) {
+        let is_whole = columns.len() == key.columns.len();
+        if table.identity.is_empty()
+            && is_whole
+            && columns.iter().all(|&column| table.columns[column].required)
+        {
             table.identity = columns;
         }
     }

@@ -58,6 +58,14 @@ impl<'a> Statement<'a> {
         Self { is_probe: true, ..self.clone() }
     }
 
+    /// The parameters that are text.
+    pub fn texts(&self) -> impl Iterator<Item = &'a str> {
+        self.params.iter().filter_map(|param| match param {
+            Param::Value(_, cell) => cell.text(),
+            _ => None,
+        })
+    }
+
     pub fn push(&mut self, text: &str) -> &mut Self {
         self.text.push_str(text);
         self

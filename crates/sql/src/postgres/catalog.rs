@@ -230,13 +230,7 @@ impl Catalog for Postgres {
         shape.place = place;
         let columns = shape.columns.iter().map(|attribute| attribute.column(&shape)).collect();
         let mut table = Table { name, columns, records: self.estimate(&shape)?, ..Table::default() };
-        let is_required = |name: &String| shape.columns.iter().any(|it| it.name == *name && it.is_required);
-        add_keys(
-            &mut table,
-            &shape.unique,
-            is_required,
-            self.foreign_keys(&quoted, "conrelid", "confrelid")?,
-        );
+        add_keys(&mut table, &shape.unique, self.foreign_keys(&quoted, "conrelid", "confrelid")?);
         self.shapes.insert(table.name.clone(), Arc::new(shape));
         Ok(Some(table))
     }

@@ -5,6 +5,7 @@ mod catalog;
 mod connection;
 mod copy;
 mod params;
+mod read;
 mod write;
 
 use std::collections::{HashMap, HashSet};
