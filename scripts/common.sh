@@ -1,0 +1,25 @@
+# Sourced by the other scripts. Builds and tools are kept outside the checkout, so a fresh clone starts warm.
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/rowlift
+export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$cache/target}
+export PYTHONDONTWRITEBYTECODE=1
+
+# install_packages NAME...: installs Debian packages, as root or through sudo.
+install_packages() {
+  local elevate=()
+  ((EUID == 0)) || elevate=(sudo)
+  echo "installing $*" >&2
+  "${elevate[@]}" apt-get update -qq >&2
+  "${elevate[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "$@" >&2
+}
+
+# python_with NAME REQUIREMENTS...: makes the virtual environment $cache/NAME, unless it has these already.
+python_with() {
+  local venv=$cache/$1 wanted
+  shift
+  wanted=$(cat "$@")
+  [[ -x $venv/bin/python && $(cat "$venv/installed" 2>/dev/null) == "$wanted" ]] && return
+  python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
+  python3 -m venv --clear "$venv"
+  "$venv/bin/pip" install -q -r <(echo "$wanted") >&2
+  echo "$wanted" >"$venv/installed"
+}
