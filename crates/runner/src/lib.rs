@@ -1,5 +1,6 @@
 //! The operations that every interface calls: load, transform, undo, and what can be asked of a set.
 
+mod accounts;
 mod check;
 mod clean;
 mod commit;
@@ -13,6 +14,7 @@ mod runner;
 mod transform;
 mod undo;
 
+pub use accounts::{ApiKey, HashedPassword, Role, User, random_secret};
 pub use check::{Findings, check};
 pub use clean::Cleaned;
 pub use details::{Details, ErrorGroup, FieldChange, RecordChange};

@@ -10,10 +10,12 @@ mod load;
 mod preview;
 mod run;
 mod secret;
+mod serve;
 mod sets;
 mod show;
 mod transform;
 mod undo;
+mod user;
 mod watermark;
 
 use rowlift_model::Result;
@@ -53,6 +55,11 @@ pub enum Command {
     /// Keep passwords encrypted in the store
     #[command(subcommand)]
     Secret(secret::Args),
+    /// Manage who may use the server
+    #[command(subcommand)]
+    User(user::Args),
+    /// Serve the REST API
+    Serve(serve::Args),
 }
 
 impl Command {
@@ -73,6 +80,8 @@ impl Command {
             Command::Clean(args) => args.run(session),
             Command::Watermark(args) => args.run(session),
             Command::Secret(args) => args.run(session),
+            Command::User(args) => args.run(session),
+            Command::Serve(args) => args.run(session),
         }
     }
 }

@@ -24,7 +24,7 @@ impl Args {
         };
         match self {
             Args::Set { name } => {
-                runner.set_secret(&name, Some(&read_value(&name)?))?;
+                runner.set_secret(&name, Some(&read_value("secret", &format!("Value of `{name}`: "))?))?;
                 tell(&name, format!("Stored. Use it under `connections` as ${{secret:{name}}}."));
             }
             Args::List => runner.secret_names()?.iter().for_each(|name| tell(name, name.clone())),
@@ -43,16 +43,16 @@ impl Args {
 }
 
 /// Never from an argument, which other users and the shell's history could see.
-fn read_value(name: &str) -> Result<String> {
+pub fn read_value(what: &str, prompt: &str) -> Result<String> {
     let read = if io::stdin().is_terminal() {
-        rpassword::prompt_password(format!("Value of `{name}`: "))
+        rpassword::prompt_password(prompt)
     } else {
         io::read_to_string(io::stdin())
     };
-    let value = read.map_err(|error| Error::usage(format!("cannot read the secret: {error}")))?;
+    let value = read.map_err(|error| Error::usage(format!("cannot read the {what}: {error}")))?;
     let value = value.strip_suffix('\n').map_or(&*value, |line| line.strip_suffix('\r').unwrap_or(line));
     if value.is_empty() {
-        return Err(Error::usage("the secret is empty").help("type it at the prompt, or pipe it in"));
+        return Err(Error::usage(format!("the {what} is empty")).help("type it at the prompt, or pipe it in"));
     }
     Ok(value.to_owned())
 }

@@ -3,6 +3,7 @@
 // The helpers are test code too, though Clippy can tell that only of functions marked as tests.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod access;
 mod commands;
 mod conformance;
 mod faults;
@@ -10,4 +11,5 @@ mod import;
 mod model;
 mod project;
 mod rig;
+mod served;
 mod support;

@@ -1,0 +1,39 @@
+use std::path::PathBuf;
+
+use rowlift_model::Result;
+use rowlift_server::{Options, Tls};
+use serde_json::json;
+
+use crate::output;
+use crate::session::{Session, Status};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Address and port; port 0 picks a free one
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
+    listen: String,
+    /// Serve HTTPS with this certificate chain (PEM)
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's private key (PEM)
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Allow plain HTTP beyond loopback, as behind a proxy that does the TLS
+    #[arg(long, conflicts_with = "tls_cert")]
+    plain_http: bool,
+}
+
+impl Args {
+    pub fn run(self, session: &Session) -> Result<Status> {
+        // A store that `import` made can be served with no project file.
+        let project = session.project()?;
+        let project = if project.exists { session.checked_project()? } else { project };
+        let tls = self.tls_cert.zip(self.tls_key).map(|(certificate, key)| Tls { certificate, key });
+        let options = Options { listen: self.listen, tls, plain_http: self.plain_http };
+        rowlift_server::serve(project, &options, |url| match session.json {
+            true => output::json(&json!({ "url": url })),
+            false => output::say(format!("Listening on {url}")),
+        })?;
+        Ok(Status::Well)
+    }
+}

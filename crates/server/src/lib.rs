@@ -1,0 +1,14 @@
+//! The REST API: thin handlers over the runner, behind one gate.
+
+mod access;
+mod account;
+mod app;
+mod error;
+mod listen;
+mod routes;
+
+pub use account::Account;
+pub use app::App;
+pub use error::{ApiError, ApiResult};
+pub use listen::{Options, Tls, serve};
+pub use rowlift_runner::Role;

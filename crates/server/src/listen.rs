@@ -1,0 +1,166 @@
+//! Accepts connections until a signal says to stop, and then lets work finish or roll back.
+
+use std::io;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::{ConnectInfo, Request};
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::server::graceful::{GracefulShutdown, Watcher};
+use rowlift_model::{Error, Result};
+use rowlift_project::Project;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+use tower::ServiceExt;
+
+use crate::{App, routes};
+
+/// For a TLS handshake, and for a request's head.
+const HEAD_TIME: Duration = Duration::from_secs(30);
+/// How long work may go on after a signal.
+const GRACE: Duration = Duration::from_secs(20);
+
+pub struct Options {
+    pub listen: String,
+    pub tls: Option<Tls>,
+    /// Whether plain HTTP is allowed beyond loopback.
+    pub plain_http: bool,
+}
+
+pub struct Tls {
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+}
+
+/// Serves until SIGTERM or SIGINT. `ready` is told the URL once requests can be made.
+pub fn serve(project: Arc<Project>, options: &Options, ready: impl FnOnce(&str)) -> Result<()> {
+    let address = address(options)?;
+    let tls = options.tls.as_ref().map(acceptor).transpose()?;
+    _ = tracing_subscriber::fmt()
+        .json()
+        .flatten_event(true)
+        .with_target(false)
+        .with_writer(io::stderr)
+        .try_init();
+    let app = App::new(project, if tls.is_some() { "https" } else { "http" })?;
+    if app.runner()?.users()?.is_empty() {
+        tracing::warn!("nobody can sign in yet: run `rowlift user add NAME --role admin`");
+    }
+    let failed = |error| Error::system(format!("cannot listen on {address}: {error}"));
+    // Dropping the runtime waits for blocking work, which by then is rolling back.
+    let runtime = tokio::runtime::Runtime::new().map_err(failed)?;
+    runtime.block_on(run(&app, address, tls, ready)).map_err(failed)
+}
+
+fn address(Options { listen, tls, plain_http }: &Options) -> Result<SocketAddr> {
+    let address = listen.to_socket_addrs().ok().and_then(|mut found| found.next()).ok_or_else(|| {
+        Error::usage(format!("`{listen}` is not an address with a port")).help("such as 127.0.0.1:8080")
+    })?;
+    if !address.ip().is_loopback() && tls.is_none() && !plain_http {
+        return Err(Error::usage(format!("on {address}, passwords would cross the network in the clear"))
+            .help("give --tls-cert and --tls-key, or --plain-http if a proxy does the TLS"));
+    }
+    Ok(address)
+}
+
+fn acceptor(Tls { certificate, key }: &Tls) -> Result<TlsAcceptor> {
+    let unreadable = |path: &Path, what: &str, error| {
+        Error::usage(format!("cannot read a PEM {what} from {}: {error}", path.display()))
+    };
+    let chain = CertificateDer::pem_file_iter(certificate).and_then(Iterator::collect);
+    let chain = chain.map_err(|error| unreadable(certificate, "certificate", error))?;
+    let secret = PrivateKeyDer::from_pem_file(key).map_err(|error| unreadable(key, "private key", error))?;
+    let config =
+        rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
+            .with_safe_default_protocol_versions()
+            .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, secret))
+            .map_err(|error| {
+                Error::usage(format!("cannot use {} with {}: {error}", certificate.display(), key.display()))
+            })?;
+    Ok(Arc::new(config).into())
+}
+
+async fn run(
+    app: &App,
+    address: SocketAddr,
+    tls: Option<TlsAcceptor>,
+    ready: impl FnOnce(&str),
+) -> io::Result<()> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut told_to_stop = async || {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+    };
+    let listener = TcpListener::bind(address).await?;
+    let (router, connections) = (routes::router(app), GracefulShutdown::new());
+    let url = format!("{}://{}", app.scheme, listener.local_addr()?);
+    tracing::info!(url, "listening");
+    ready(&url);
+    tokio::select! {
+        () = accept(listener, tls, router, &connections) => {}
+        () = told_to_stop() => {}
+    }
+    tracing::info!("stopping");
+    app.stop();
+    tokio::select! {
+        () = connections.shutdown() => {}
+        () = sleep(GRACE) => {}
+        () = told_to_stop() => {}
+    }
+    app.cancel();
+    Ok(())
+}
+
+async fn accept(
+    listener: TcpListener,
+    tls: Option<TlsAcceptor>,
+    router: Router,
+    connections: &GracefulShutdown,
+) {
+    loop {
+        let (stream, peer) = match listener.accept().await {
+            Ok(accepted) => accepted,
+            Err(error) => {
+                // Most likely out of file descriptors, which closing connections give back.
+                tracing::warn!(%error, "cannot accept a connection");
+                sleep(Duration::from_millis(100)).await;
+                continue;
+            }
+        };
+        _ = stream.set_nodelay(true);
+        let (tls, router, watcher) = (tls.clone(), router.clone(), connections.watcher());
+        tokio::spawn(async move {
+            let Some(tls) = tls else { return converse(stream, peer, router, watcher).await };
+            if let Ok(Ok(stream)) = timeout(HEAD_TIME, tls.accept(stream)).await {
+                converse(stream, peer, router, watcher).await;
+            }
+        });
+    }
+}
+
+async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    peer: SocketAddr,
+    router: Router,
+    watcher: Watcher,
+) {
+    let service = hyper::service::service_fn(move |mut request: Request<Incoming>| {
+        request.extensions_mut().insert(ConnectInfo(peer));
+        router.clone().oneshot(request)
+    });
+    let connection = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(HEAD_TIME)
+        .serve_connection(TokioIo::new(stream), service);
+    // A client that hangs up is no failure of the server's.
+    _ = watcher.watch(connection).await;
+}
