@@ -14,8 +14,10 @@ pub const REASON: &str = "rowlift_error";
 pub const SHEET: &str = "Rowlift failed rows";
 /// Stands in for a formula with no saved result.
 pub const UNSAVED: &str = "#UNSAVED!";
-pub const ERROR_VALUES: [&str; 10] =
+const ERROR_VALUES: [&str; 10] =
     ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", UNSAVED];
+const HOLDS_ERROR: &str = "holds the spreadsheet error";
+const HOLDS_UNSAVED: &str = "holds a formula with no saved result";
 const NOTE_MARK: &str = " | kept as: ";
 
 /// What text cannot say about a row's cells. It follows the reason, so it stays with its row through
@@ -28,6 +30,17 @@ struct Note {
     /// Columns of which the source said nothing, so that their blank cells clear nothing.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     absent: Vec<String>,
+    /// Columns whose `#N/A` or the like was ordinary text in the source, and no spreadsheet's error.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    text: Vec<String>,
+}
+
+/// Why a row fails whose column `name` holds an error `value`.
+pub fn error_value_reason(name: &str, value: &str) -> String {
+    match value {
+        UNSAVED => format!("`{name}` {HOLDS_UNSAVED}; open the file in a spreadsheet and save it"),
+        _ => format!("`{name}` {HOLDS_ERROR} {value}; correct or clear the cell"),
+    }
 }
 
 pub struct FailedRowsWriter {
@@ -64,15 +77,20 @@ impl FailedRowsWriter {
     pub fn write(&mut self, reason: &str, cells: &[Cell<'_>], extra: &[String]) -> Result<()> {
         let cell = |column: usize| cells.get(column).copied().unwrap_or(Cell::Absent);
         let mut note = Note::default();
+        // A staged cell does not say that it was an error, but its row's reason always does.
+        let had_error = reason.contains(HOLDS_ERROR) || reason.contains(HOLDS_UNSAVED);
         for (column, name) in self.columns.iter().enumerate() {
             match cell(column) {
                 Cell::Number(number) if number.contains(['.', 'e', 'E']) => note.number.push(name.clone()),
+                Cell::Text(text) if !had_error && ERROR_VALUES.contains(&text) => {
+                    note.text.push(name.clone())
+                }
                 Cell::Absent => note.absent.push(name.clone()),
                 _ => {}
             }
         }
         let mut reason = reason.to_owned();
-        if !note.number.is_empty() || !note.absent.is_empty() {
+        if !note.number.is_empty() || !note.absent.is_empty() || !note.text.is_empty() {
             reason = reason + NOTE_MARK + &serde_json::to_string(&note).unwrap_or_default();
         }
         let values = (0..self.columns.len()).map(|column| cell(column).as_str());
@@ -119,7 +137,7 @@ pub fn restore(record: &mut Record, names: &[String], medium: Medium) {
         let value = record.value(place).to_owned();
         let kind = match record.kind(place) {
             _ if value.is_empty() && note.absent.contains(name) => Kind::Absent,
-            _ if ERROR_VALUES.contains(&&*value) => Kind::Error,
+            _ if ERROR_VALUES.contains(&&*value) && !note.text.contains(name) => Kind::Error,
             _ if note.number.contains(name) && write::is_plain_number(&value) => Kind::Number,
             Kind::Absent => Kind::Text,
             kind => kind,

@@ -197,12 +197,8 @@ impl Body {
         let Some(place) = (0..record.len()).find(|place| record.kind(*place) == Kind::Error) else { return };
         let name = self.names.get(place).map_or("", String::as_str);
         self.error_values.add(record.line);
-        record.fail(match record.value(place) {
-            failed_rows::UNSAVED => {
-                format!("`{name}` holds a formula with no saved result; open the file in a spreadsheet and save it")
-            }
-            value => format!("`{name}` holds the spreadsheet error {value}; correct or clear the cell"),
-        });
+        // This reason replaces any other, as a file of failed rows knows an error from text by it.
+        record.fault = Some(failed_rows::error_value_reason(name, record.value(place)));
     }
 
     pub fn finish(mut self, stage: &mut Stage<'_>) -> Step {

@@ -4,6 +4,7 @@ use rowlift_formats::FailedRowsWriter;
 use rowlift_model::{Cell, ErrorKind, Result};
 use serde_json::json;
 
+use crate::sheets::xlsx;
 use crate::support::*;
 
 pub const KINDS: [(&str, bool); 3] = [("f.xlsx", false), ("f.csv", false), ("f.CSV", true)];
@@ -52,14 +53,33 @@ fn csv_guards_what_a_spreadsheet_would_run() {
 fn a_row_that_was_not_corrected_fails_again() {
     let folder = tempfile::tempdir().unwrap();
     for (name, raw) in KINDS {
-        let rows: [(&[Cell<'_>], &[String]); 2] =
-            [(&[Cell::Text("x")], &["=y".into()]), (&[Cell::Text("#N/A")], &[])];
-        write(&folder.path().join(name), raw, &["a"], &rows).unwrap();
+        write(&folder.path().join(name), raw, &["a"], &[(&[Cell::Text("x")], &["=y".into()])]).unwrap();
         let staged = read_in(folder.path(), name, json!({})).unwrap();
-        assert_eq!(staged.fails(&[(2, "2 values but the header has 1"), (3, "#N/A")]).faults[0].2, ["=y"]);
+        assert_eq!(staged.fails(&[(2, "2 values but the header has 1")]).faults[0].2, ["=y"]);
     }
     // A spreadsheet pads the header, and may change the delimiter.
     read("f.csv", "rowlift_error;a;\nwhy;x;y\nwhy;z;\n").fails(&[(2, "2 values")]);
+}
+
+#[test]
+fn a_spreadsheet_error_fails_again_but_text_that_looks_like_one_does_not() {
+    let cells = "<row><c><v>1</v></c></row><row><c t='e'><v>#N/A</v></c><c><v>2</v></c></row>";
+    let whole = "<row><c><v>3</v></c></row>".repeat(3);
+    let staged = read_with(
+        "a.xlsx",
+        xlsx("", &[("name='S'", &(cells.to_owned() + &whole))]),
+        json!({"header_row": 1}),
+    );
+    let folder = tempfile::tempdir().unwrap();
+    for (name, raw) in KINDS {
+        let mut writer = FailedRowsWriter::create(&folder.path().join(name), &["a".into()], raw).unwrap();
+        for reason in [&staged.faults[0].1, "it is wrong"] {
+            writer.write(reason, &[Cell::Text("#N/A")], &[]).unwrap();
+        }
+        writer.finish().unwrap();
+        let again = read_in(folder.path(), name, json!({})).unwrap();
+        assert_eq!(again.fails(&[(2, "#N/A")]).rows, [["#N/A"], ["#N/A"]]);
+    }
 }
 
 #[test]
