@@ -1,4 +1,4 @@
-"""read.py READER FILE: reads every cell into memory, and prints the seconds that took without Python's start."""
+"""read.py READER FILE: reads every cell into memory, and prints the seconds taken after start-up."""
 
 import sys
 import time

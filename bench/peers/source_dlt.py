@@ -1,4 +1,4 @@
-"""source_dlt.py URL: merges `employee` into another schema with dlt, by Arrow and Parquet, its quick route."""
+"""source_dlt.py URL: merges `employee` into another schema with dlt, by Arrow and Parquet."""
 
 import os
 import sys

@@ -1,4 +1,4 @@
-"""Each file format: staged durably in the SQLite store, beside peers that only read; then the whole import."""
+"""Each format: staged durably in SQLite, beside peers that only read; then the whole import."""
 
 from dataclasses import replace
 from functools import partial

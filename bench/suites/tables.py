@@ -7,9 +7,9 @@ from bench.measure import Bench, Timings, show
 SCHEMA = """
 CREATE TABLE department (id {serial}, name varchar(80));
 CREATE TABLE location (id {serial}, name varchar(80));
-CREATE TABLE employee (id {serial}, number varchar(20) UNIQUE, user_name text, first_name text, last_name text,
-  email text, phone text, title text, department int, location int, manager int, status text, active boolean,
-  hired_on date, last_login {moment}, salary decimal(12, 2), notes text,
+CREATE TABLE employee (id {serial}, number varchar(20) UNIQUE, user_name text, first_name text,
+  last_name text, email text, phone text, title text, department int, location int, manager int,
+  status text, active boolean, hired_on date, last_login {moment}, salary decimal(12, 2), notes text,
   FOREIGN KEY (department) REFERENCES department (id), FOREIGN KEY (location) REFERENCES location (id),
   FOREIGN KEY (manager) REFERENCES employee (id));
 """
