@@ -3,7 +3,7 @@
 use rowlift_model::names::{counted, grouped};
 use rowlift_model::{Batch, Cell, Chunk, ChunkKind, Error, Limit, Refusal, Result, Scope, Table};
 
-use crate::digest::{self, Digests};
+use crate::digest::{self, Digest, Digests};
 use crate::ids::{self, Ids};
 use crate::journal::{Action, Entry};
 use crate::outcome::Outcome;
@@ -22,6 +22,8 @@ pub struct Roll {
     /// Whether the set is all of the source, so that every record must be called.
     pub(crate) is_complete: bool,
     pub(crate) unread_keys: u64,
+    /// The keys of the rows that `where` left out.
+    pub(crate) filtered: Digests,
     /// The ids that the map has imported, and whether each still counts.
     members: Digests,
     is_member: Vec<bool>,
@@ -61,11 +63,12 @@ impl Roll {
 
     /// Calls a stored record, which this subject is about if any is.
     #[inline]
-    pub(crate) fn call(&mut self, id: &str, subject: Option<u32>) {
+    pub(crate) fn call(&mut self, id: &str, key: Digest, subject: Option<u32>) {
         let is_member =
             self.members.find(digest::of(id)).is_some_and(|number| self.is_member[number as usize]);
         match (is_member, subject) {
             (true, Some(_)) => self.present += 1,
+            (true, None) if self.filtered.find(key).is_some() => self.present += 1,
             (true, None) if self.is_complete => self.absent.add(id),
             (false, Some(subject)) => self.strangers.push(subject),
             (_, None) => {}

@@ -9,6 +9,7 @@ use rowlift_model::{
 
 use crate::convert::{Converter, Misfit, Style};
 use crate::digest::Weight;
+use crate::filter::RowFilter;
 use crate::headers::Headers;
 use crate::plan::{Field, Input, Lookup, Origin, Plan, Retirement};
 
@@ -45,6 +46,7 @@ pub fn compile(map: &MapConfig, context: Context<'_>) -> Result<Plan, Vec<Proble
         name: map.name().to_owned(),
         connection: map.connection.clone(),
         table,
+        filter: None,
         fields: Vec::new(),
         lookups: Vec::new(),
         case_sensitive: map.case_sensitive,
@@ -65,6 +67,10 @@ pub fn compile(map: &MapConfig, context: Context<'_>) -> Result<Plan, Vec<Proble
         if let Err(problem) = compiler.field(*column, parts, &key) {
             compiler.problems.push(problem);
         }
+    }
+    if let Some(text) = &map.filter {
+        let filter = RowFilter::compile(text, compiler.headers.as_ref(), context.timezone);
+        compiler.plan.filter = compiler.report(&["where"], filter);
     }
     compiler.retirement();
     compiler.finish()
@@ -159,7 +165,7 @@ impl Compiler<'_> {
                         .help("map it, or set `automap: true`"))
                 }
                 // A source with neither a header nor rows has no columns to lack.
-                Some(headers) if !headers.names.is_empty() => Err(self.lacks(name, headers)),
+                Some(headers) if !headers.names.is_empty() => Err(headers.lacks(name)),
                 _ => Ok(()),
             };
         };
@@ -171,11 +177,6 @@ impl Compiler<'_> {
             }
             _ => Ok(()),
         }
-    }
-
-    fn lacks(&self, name: &str, headers: &Headers<'_>) -> Error {
-        Error::stopped(format!("the source has no column `{name}`"))
-            .suggest(name, headers.names.iter().map(String::as_str))
     }
 
     /// A table without a key of its own is addressed by the coalesce key.
@@ -408,7 +409,7 @@ impl Compiler<'_> {
         };
         match headers.find(name, |_| false)? {
             Some(column) => Ok(Origin::Column(column)),
-            None if layout.has_header => Err(self.lacks(name, headers)),
+            None if layout.has_header => Err(headers.lacks(name)),
             None => {
                 self.plan.notices.push(format!("no row has `{name}`, so it changes nothing"));
                 Ok(Origin::Nowhere)

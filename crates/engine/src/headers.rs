@@ -20,6 +20,11 @@ impl<'a> Headers<'a> {
         Self { names, simplified: names.iter().map(|name| simplified(name)).collect() }
     }
 
+    pub(crate) fn lacks(&self, name: &str) -> Error {
+        Error::stopped(format!("the source has no column `{name}`"))
+            .suggest(name, self.names.iter().map(String::as_str))
+    }
+
     /// The header that is `name`, else the one that is but for case, spacing and punctuation and is not `taken`.
     pub fn find(&self, name: &str, taken: impl Fn(&str) -> bool) -> Result<Option<usize>> {
         if let Some(exact) = self.names.iter().position(|header| header == name.trim()) {

@@ -6,6 +6,7 @@ pub mod convert;
 mod create;
 mod digest;
 mod draft;
+mod filter;
 mod headers;
 mod ids;
 mod journal;

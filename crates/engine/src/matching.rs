@@ -88,10 +88,16 @@ pub fn match_rows(
         }
     }
     complete_keys(plan, survey);
-    let (mut matches, index) = group(plan, survey);
     if let Some(roll) = &mut roll {
         roll.unread_keys = survey.has_key.iter().filter(|&&has_key| !has_key).count() as u64;
+        // A row that `where` leaves out vouches for its record, and has no other part in matching.
+        for (row, has_key) in survey.has_key.iter_mut().enumerate().filter(|_| plan.filter.is_some()) {
+            if survey.outcomes[row] == Outcome::Filtered && std::mem::take(has_key) {
+                roll.filtered.add(survey.keys[row]);
+            }
+        }
     }
+    let (mut matches, index) = group(plan, survey);
     let distinct = if plan.table.own { plan.distinct_fields() } else { Vec::new() };
     matches.taken = distinct.into_iter().map(|field| (field, Digests::default())).collect();
     matches.holders = vec![Vec::new(); plan.lookups.len()];
@@ -262,8 +268,7 @@ impl<'a> Scan<'a> {
                 plan.keys().map(part).sum()
             })
             .collect();
-        let subjects: Vec<Option<u32>> =
-            keys.into_iter().map(|key| self.index.find(&survey.keys, key)).collect();
+        let subjects: Vec<Option<u32>> = keys.iter().map(|&key| self.index.find(&survey.keys, key)).collect();
         for (record, subject) in subjects.into_iter().enumerate() {
             let cell = |column: usize| records.get(record, places[column]);
             let id = id_of(records, record, plan.table.identity.len());
@@ -299,7 +304,7 @@ impl<'a> Scan<'a> {
                 taken.add(field.weight.key(cell(field.column), false, &mut scratch));
             }
             if let Some(roll) = &mut self.roll {
-                roll.call(&id, subject);
+                roll.call(&id, keys[record], subject);
             }
         }
     }

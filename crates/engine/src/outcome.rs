@@ -20,16 +20,18 @@ pub enum Outcome {
     OnlyUpdate = 6,
     /// Retried after a later row or a newer set had dealt with its record.
     Overtaken = 7,
+    /// It does not match the map's `where`.
+    Filtered = 8,
     /// Only during a transform: still to be decided.
-    Open = 8,
+    Open = 254,
     /// Only during a retry: it did not fail, so it keeps its outcome.
-    Done = 9,
+    Done = 255,
 }
 
 impl Outcome {
     fn from_code(code: u32) -> Option<Self> {
         use Outcome::*;
-        [Error, Inserted, Updated, Unchanged, Superseded, OnlyInsert, OnlyUpdate, Overtaken]
+        [Error, Inserted, Updated, Unchanged, Superseded, OnlyInsert, OnlyUpdate, Overtaken, Filtered]
             .get(code as usize)
             .copied()
     }
@@ -52,6 +54,7 @@ impl Outcome {
             Outcome::OnlyInsert => Some("the record exists and the map has `only: insert`"),
             Outcome::OnlyUpdate => Some("no record has the key and the map has `only: update`"),
             Outcome::Overtaken => Some("a later row or a newer set has since written the record"),
+            Outcome::Filtered => Some("the row does not match the map's `where`"),
             _ => None,
         }
     }

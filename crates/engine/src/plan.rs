@@ -4,11 +4,13 @@ use rowlift_model::{Batch, Cell, Kind, Limit, Missing, Only, Table, compare};
 
 use crate::convert::{Converter, Misfit};
 use crate::digest::Weight;
+use crate::filter::RowFilter;
 
 pub struct Plan {
     pub name: String,
     pub connection: Option<String>,
     pub table: Table,
+    pub(crate) filter: Option<RowFilter>,
     /// One for each column that is written.
     pub(crate) fields: Vec<Field>,
     pub(crate) lookups: Vec<Lookup>,
@@ -157,7 +159,8 @@ impl Field {
 impl Plan {
     /// The source columns that it reads.
     pub fn sources(&self) -> impl Iterator<Item = usize> {
-        self.fields.iter().flat_map(Field::sources)
+        let filtered = self.filter.iter().flat_map(|filter| filter.sources.iter().copied());
+        self.fields.iter().flat_map(Field::sources).chain(filtered)
     }
 
     /// The searches that an index should serve, each as a table and its columns.

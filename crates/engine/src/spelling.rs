@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use rowlift_model::{Error, Result};
+use rowlift_query::Verdict;
 
 use crate::convert::Census;
 use crate::plan::Plan;
@@ -39,15 +40,20 @@ pub fn settle(plan: &mut Plan, staged: &Staged<'_>, job: &Job<'_>) -> Result<Spe
     };
     let mut censuses: Vec<(InputNumber, Census)> = open_inputs(plan).into_iter().filter_map(census).collect();
     staged.each(|rows| {
+        // A faulty row's values may have slipped into other columns.
+        let is_sound = |row: &usize| rows.faults.binary_search_by_key(row, |fault| fault.row).is_err();
+        let mut scratch = String::new();
+        let is_taken = |&row: &usize| {
+            plan.filter
+                .as_ref()
+                .is_none_or(|filter| filter.judge(&rows.cells, row, &mut scratch) == Verdict::Match)
+        };
+        let counted: Vec<usize> = (0..rows.lines.len()).filter(is_sound).filter(is_taken).collect();
         for ((field, part), census) in &mut censuses {
             let input = &plan.fields[*field].inputs[*part];
-            // A faulty row's values may have slipped into other columns.
-            let is_sound = |&(row, _): &(usize, &u32)| {
-                rows.faults.binary_search_by_key(&row, |fault| fault.row).is_err()
-            };
-            for (row, &line) in rows.lines.iter().enumerate().filter(is_sound) {
+            for &row in &counted {
                 if let Ok(cell) = input.written(&rows.cells, row) {
-                    census.see(cell, line);
+                    census.see(cell, rows.lines[row]);
                 }
             }
         }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rowlift_model::names::listed;
 use rowlift_model::{Batch, Cell, Error, ErrorKind, Result, Watch};
+use rowlift_query::Verdict;
 
 use crate::convert::{Misfit, list_items};
 use crate::digest::{Digest, NOTHING};
@@ -177,6 +178,8 @@ struct Checker<'a> {
     row: usize,
     number: u32,
     failed: bool,
+    /// Whether `where` leaves the row out, so that only its key is read and nothing can fail it.
+    is_filtered: bool,
 }
 
 fn check(plan: &Plan, stored: &Stored, outcomes: &[Outcome]) -> Result<Checked> {
@@ -201,18 +204,29 @@ fn check(plan: &Plan, stored: &Stored, outcomes: &[Outcome]) -> Result<Checked> 
         row: 0,
         number: 0,
         failed: false,
+        is_filtered: false,
     };
     let mut faults = batch.rows.faults.iter().peekable();
     for (row, &number) in batch.numbers.iter().enumerate() {
-        (checker.row, checker.number, checker.failed) = (row, number, false);
+        (checker.row, checker.number, checker.failed, checker.is_filtered) = (row, number, false, false);
         let fault = faults.next_if(|fault| fault.row == row);
         let mut facts = Facts { key: None, cased_key: 0, values: NOTHING, outcome: Outcome::Done };
         if outcomes.get(number as usize) == Some(&Outcome::Open) {
             match fault {
                 Some(fault) => checker.fail(Vec::new(), &fault.reason),
-                None => facts = checker.facts(),
+                None => {
+                    checker.filter();
+                    // Only `absent` needs the key of a row that is left out.
+                    if !checker.is_filtered || plan.retirement.is_some() {
+                        facts = checker.facts();
+                    }
+                }
             }
-            facts.outcome = if checker.failed { Outcome::Error } else { Outcome::Open };
+            facts.outcome = match (checker.is_filtered, checker.failed) {
+                (true, _) => Outcome::Filtered,
+                (false, true) => Outcome::Error,
+                (false, false) => Outcome::Open,
+            };
         }
         if facts.key.is_some() {
             stated.iter().for_each(|lookup| checker.state(lookup));
@@ -223,6 +237,21 @@ fn check(plan: &Plan, stored: &Stored, outcomes: &[Outcome]) -> Result<Checked> 
 }
 
 impl Checker<'_> {
+    #[inline]
+    fn filter(&mut self) {
+        let Some(filter) = &self.plan.filter else { return };
+        match filter.judge(self.cells, self.row, &mut self.folded) {
+            Verdict::Match => {}
+            Verdict::Mismatch => self.is_filtered = true,
+            Verdict::Unreadable { column, class } => {
+                self.fail(
+                    vec![column],
+                    &format!("`where` can compare this only if it is {}", class.expectation()),
+                );
+            }
+        }
+    }
+
     #[cold]
     fn fail(&mut self, columns: Vec<usize>, reason: &str) {
         let cause = self.out.failures.cause(columns, reason);
@@ -232,6 +261,9 @@ impl Checker<'_> {
 
     #[cold]
     fn misfit(&mut self, (at, part): InputNumber, misfit: Misfit) {
+        if self.is_filtered {
+            return;
+        }
         let field = &self.plan.fields[at];
         let input = &field.inputs[part];
         let reason = match misfit {
@@ -259,12 +291,16 @@ impl Checker<'_> {
         let (mut key, mut cased_key, mut values) = (NOTHING, NOTHING, NOTHING);
         let (mut has_key, asked) = (true, self.out.asks.len());
         for (at, field) in plan.fields.iter().enumerate() {
+            if self.is_filtered && !field.is_key {
+                self.out.asks.extend(field.lookup.map(|_| Ask::Nothing));
+                continue;
+            }
             // Whether the field has a value; none if it could not be read.
             let is_filled = match field.lookup {
                 Some(lookup) => self.ask(at, field, &plan.lookups[lookup]),
                 None => match field.inputs[0].read(self.cells, self.row, &mut self.converted) {
                     Ok(value) => {
-                        if let Some(remark) = value.remark {
+                        if let Some(remark) = value.remark.filter(|_| !self.is_filtered) {
                             *self.out.remarks.entry(((at, 0), remark)).or_default() += 1;
                         }
                         if field.is_key {
@@ -281,7 +317,7 @@ impl Checker<'_> {
                     }
                 },
             };
-            if field.is_key && is_filled == Some(false) && !plan.match_empty {
+            if field.is_key && is_filled == Some(false) && !plan.match_empty && !self.is_filtered {
                 self.fail(field.sources(), "the key is empty; fill it in, or set `match_empty`");
                 has_key = false;
             }

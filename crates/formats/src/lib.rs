@@ -6,6 +6,7 @@
 
 mod ahead;
 mod delimited;
+mod export;
 mod failed_rows;
 mod json;
 mod limits;
@@ -21,6 +22,7 @@ mod unpack;
 mod write;
 mod xml;
 
+pub use export::Export;
 pub use failed_rows::FailedRowsWriter;
 pub use options::check;
 pub use source::{open, open_stream};

@@ -17,6 +17,9 @@ pub struct MapConfig {
     /// The columns that find a row's record. With none, every row is inserted.
     #[serde(default)]
     pub coalesce: Vec<String>,
+    /// An encoded query on the source row. Rows that do not match it are ignored.
+    #[serde(rename = "where")]
+    pub filter: Option<String>,
     #[serde(default)]
     pub fields: IndexMap<String, FieldConfig>,
     /// Whether equal names are paired. Default: only if there are no `fields`.

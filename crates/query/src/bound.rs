@@ -27,6 +27,23 @@ pub struct Selection {
     pub dropped: Vec<Error>,
 }
 
+impl Selection {
+    /// Every column of every record.
+    pub fn all(table: Arc<Table>, zone: TimeZone) -> Self {
+        let fields = (0..table.columns.len()).map(|column| Field::of(&table, column)).collect();
+        Self {
+            table,
+            filter: Filter::ALWAYS,
+            order: Vec::new(),
+            fields,
+            offset: 0,
+            limit: None,
+            zone,
+            dropped: Vec::new(),
+        }
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct Sort {
     pub field: Field,
@@ -185,6 +202,17 @@ impl Filter {
             Self::Test(field, Test::Against(_, other) | Test::Gap { later: other, .. }) => vec![field, other],
             Self::Test(field, _) => vec![field],
             Self::Related(related) => vec![&related.ours],
+        }
+    }
+
+    /// The table's own columns in which every match has one of some values.
+    pub fn pinned(&self) -> Vec<(usize, &[String])> {
+        match self {
+            Self::All(filters) => filters.iter().flat_map(Self::pinned).collect(),
+            Self::Test(field, Test::Among { values, negated: false }) if field.hops.is_empty() => {
+                vec![(field.column, values)]
+            }
+            _ => Vec::new(),
         }
     }
 

@@ -127,22 +127,28 @@ impl Query {
         self
     }
 
-    /// The names of the queried table's fields that its conditions test.
-    pub fn fields(&self) -> Vec<&str> {
-        let mut names = Vec::new();
-        for term in self.groups.iter().flatten() {
+    /// The names that it gives of the queried table's fields, so that they can be matched to other spellings.
+    pub fn names_mut(&mut self) -> Vec<&mut String> {
+        let mut names: Vec<_> =
+            self.order.iter_mut().map(|by| &mut by.field).chain(&mut self.group_by).collect();
+        for term in self.groups.iter_mut().flatten() {
             let Term::AnyOf(conditions) = term else { continue };
-            for condition in conditions {
-                names.push(condition.field.as_str());
+            for Condition { field, operator, values, .. } in conditions {
+                names.push(field);
                 if let (
                     Operator::Field(_) | Operator::MoreThan | Operator::LessThan,
                     Some(Value::Text(other)),
-                ) = (condition.operator, condition.values.first())
+                ) = (operator, values.first_mut())
                 {
                     names.push(other);
                 }
             }
         }
         names
+    }
+
+    /// Whether it is lenient, and the error is a mistake in a name or a value.
+    pub fn forgives(&self, error: &Error) -> bool {
+        self.leniency.is_some() && error.kind == rowlift_model::ErrorKind::Usage
     }
 }

@@ -66,9 +66,16 @@ pub fn table<R: IntoIterator<Item = String>>(
     header: impl IntoIterator<Item = impl AsRef<str>>,
     rows: impl IntoIterator<Item = R>,
 ) {
+    say(table_text(header, rows));
+}
+
+pub fn table_text<R: IntoIterator<Item = String>>(
+    header: impl IntoIterator<Item = impl AsRef<str>>,
+    rows: impl IntoIterator<Item = R>,
+) -> String {
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_header(header.into_iter().map(|name| brief(name.as_ref())));
     rows.into_iter().for_each(|row| _ = table.add_row(row.into_iter().map(|cell| brief(&cell))));
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
-    say(table.trim_fmt());
+    table.trim_fmt()
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use indexmap::IndexMap;
 use rowlift_engine::staging::Staged;
-use rowlift_engine::{Action, Cause, Entry, Failures, Outcomes};
+use rowlift_engine::{Action, Cause, Entry, Failure, Failures, Outcomes};
 use rowlift_formats::FailedRowsWriter;
 use rowlift_model::{Batch, Cell, Chunk, ChunkKind, ImportSet, Kind, Result, Rows, Scope, Store, Table};
 use rowlift_sql::Database;
@@ -68,6 +68,13 @@ fn columns(set: &ImportSet, cause: &Cause) -> Option<String> {
     let names: Vec<&str> =
         cause.columns.iter().filter_map(|&column| Some(set.layout.columns.get(column)?.as_str())).collect();
     (!names.is_empty()).then(|| names.join(", "))
+}
+
+/// Why a row failed, in one line.
+pub(crate) fn reason(set: &ImportSet, failure: &Failure, cause: &Cause) -> String {
+    let column = columns(set, cause).map_or(String::new(), |column| format!("{column}: "));
+    let detail = failure.detail.as_ref().map_or(String::new(), |detail| format!(" ({detail})"));
+    format!("{column}{}{detail}", cause.reason)
 }
 
 fn extra(rows: &Rows, at: usize) -> &[String] {
@@ -176,15 +183,7 @@ impl Runner {
                     .next_if(|failures| failures[0].0.row == row)
                     .unwrap_or_default()
                     .iter()
-                    .map(|(failure, cause)| {
-                        let column =
-                            columns(set, cause).map_or(String::new(), |column| format!("{column}: "));
-                        format!(
-                            "{column}{}{}",
-                            cause.reason,
-                            failure.detail.as_ref().map_or(String::new(), |detail| format!(" ({detail})"))
-                        )
-                    });
+                    .map(|(failure, cause)| reason(set, failure, cause));
                 let reasons = Vec::from_iter(reasons.collect::<indexmap::IndexSet<_>>()).join(" | ");
                 let file = file(set, row).map_or(String::new(), |file| format!("{file}, "));
                 let cells: Vec<Cell<'_>> =

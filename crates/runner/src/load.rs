@@ -141,7 +141,7 @@ impl Runner {
         let values = [
             ("name", set.flow.clone()),
             ("type", source.kind().into()),
-            ("import_set_table_name", format!("u_{}", set.flow)),
+            ("import_set_table_name", crate::query::staging_table(&set.flow)),
             ("location", source.location()),
         ];
         self.store.record(

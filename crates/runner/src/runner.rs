@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rowlift_model::{Error, ErrorKind, ImportSet, Result, SetNumber, Watch};
 use rowlift_project::Project;
 use rowlift_project::secrets::{self, Key};
-use rowlift_sql::{Address, Database, Opening, SetFilter};
+use rowlift_sql::{Address, Database, Opening};
 
 /// The scope under which the store remembers sealed secrets.
 const SECRETS: &str = "secret";
@@ -129,12 +129,6 @@ impl Runner {
                 .help("Rowlift writes to SQLite, PostgreSQL and MySQL"));
         }
         Database::open(address, &opening(&self.project, &self.watch, false, create))
-    }
-
-    /// The newest first.
-    pub fn sets(&self, limit: Option<usize>) -> Result<Vec<ImportSet>> {
-        self.recover()?;
-        self.store.sets(SetFilter { limit, ..SetFilter::default() })
     }
 
     pub fn set(&self, number: SetNumber) -> Result<ImportSet> {

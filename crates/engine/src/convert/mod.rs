@@ -34,6 +34,7 @@ use json::Lists;
 pub use json::{list_items, list_text};
 use number::Numbers;
 pub use profile::{Profile, Verdict};
+pub use zone::named as named_zone;
 
 /// How a source writes one field.
 #[derive(Debug, Clone, Default)]

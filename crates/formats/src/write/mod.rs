@@ -18,7 +18,7 @@ pub trait TableWriter {
     fn finish(self: Box<Self>) -> Result<()>;
 }
 
-fn unwritable(error: impl std::fmt::Display) -> Error {
+pub fn unwritable(error: impl std::fmt::Display) -> Error {
     Error::system(format!("cannot be written: {error}"))
 }
 

@@ -81,6 +81,14 @@ impl Binder<'_> {
             return self.before_or_after(field, comparison, &operand);
         }
         let value = self.literal(&field, &operand)?;
+        let is_figures = value.contains(['/', '.', ','])
+            && value.chars().all(|c| c.is_ascii_digit() || "/.,:- ".contains(c));
+        if field.is_staged() && field.class == Class::Text && is_figures {
+            return Err(Error::usage(format!(
+                "`{value}` would be ordered as text, not as a date or a number"
+            ))
+            .help("write a date as 2024-03-01, and a number as 1234.5"));
+        }
         Ok(Filter::Test(field, Test::Compare(comparison, value)))
     }
 

@@ -79,12 +79,8 @@ impl<'a> Binder<'a> {
         Ok(Selection {
             filter: if groups.is_empty() { Filter::ALWAYS } else { Filter::any(groups) },
             order,
-            fields: (0..table.columns.len()).map(|column| Field::of(&table, column)).collect(),
-            offset: 0,
-            limit: None,
-            zone: self.caller.zone.clone(),
             dropped: self.dropped.take().unwrap_or_default(),
-            table,
+            ..Selection::all(table, self.caller.zone.clone())
         })
     }
 

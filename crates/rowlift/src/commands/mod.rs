@@ -8,6 +8,7 @@ mod import;
 mod init;
 mod load;
 mod preview;
+mod query;
 mod run;
 mod secret;
 mod serve;
@@ -38,6 +39,8 @@ pub enum Command {
     Load(load::Args),
     /// Write a loaded import set to its tables
     Transform(transform::Args),
+    /// Find a table's records with an encoded query, and show or export them
+    Query(query::Args),
     /// List import sets, the newest first
     Sets(sets::Args),
     /// Show an import set's outcomes, changes and failed rows
@@ -72,6 +75,7 @@ impl Command {
             Command::Run(args) => args.run(session),
             Command::Load(args) => args.run(session),
             Command::Transform(args) => args.run(session),
+            Command::Query(args) => args.run(session),
             Command::Sets(args) => args.run(session),
             Command::Show(args) => args.run(session),
             Command::Edit(args) => args.run(session),

@@ -1,5 +1,6 @@
 use rowlift_model::names::grouped;
 use rowlift_model::{Counts, ImportSet, Result, State};
+use rowlift_query::Query;
 use rowlift_runner::Runner;
 
 use crate::session::{Session, Status};
@@ -7,6 +8,8 @@ use crate::{output, report};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// An encoded query on sys_import_set, such as 'table_name=people^started_onONToday'
+    query: Option<String>,
     /// The sets to list; 0 is all
     #[arg(long, value_name = "N", default_value_t = 50)]
     limit: usize,
@@ -15,12 +18,17 @@ pub struct Args {
 impl Args {
     pub fn run(self, session: &Session) -> Result<Status> {
         let limit = Some(self.limit).filter(|&limit| limit > 0);
+        let query = Query::parse(self.query.as_deref().unwrap_or(""))?;
         let runner = Runner::existing(session.project()?, session.watch.clone())?;
-        let sets = runner.map(|runner| runner.sets(limit)).transpose()?.unwrap_or_default();
+        let sets = runner.map(|runner| runner.sets(query, limit)).transpose()?.unwrap_or_default();
         if session.json {
             sets.iter().for_each(|set| output::json(&report::record_json(set)));
         } else if sets.is_empty() {
-            output::say("There are no import sets.");
+            output::say(if self.query.is_some() {
+                "No import set matches."
+            } else {
+                "There are no import sets."
+            });
         } else {
             let header = [
                 "set",
@@ -38,7 +46,7 @@ impl Args {
             output::table(header, sets.iter().map(row));
         }
         if limit == Some(sets.len()) {
-            output::note("notice", format!("these are the newest {}; --limit 0 lists all", sets.len()));
+            output::note("notice", format!("these are the first {}; --limit 0 lists all", sets.len()));
         }
         Ok(Status::Well)
     }

@@ -10,6 +10,7 @@ mod faults;
 mod import;
 mod model;
 mod project;
+mod query;
 mod rig;
 mod served;
 mod support;

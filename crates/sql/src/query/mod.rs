@@ -29,16 +29,6 @@ impl Database {
         self.answer(&compiler, &text, &kinds, time_limit, &mut |records| found(selection.present(records)))
     }
 
-    /// How many records match, whatever the selection's limit and offset.
-    pub fn count_matches(&self, selection: &Selection, time_limit: Option<Duration>) -> Result<u64> {
-        let mut count = 0;
-        self.aggregate(selection, &Aggregation::default(), time_limit, &mut |rows| {
-            count = rows.get(0, 0).as_str().parse().unwrap_or(0);
-            Ok(())
-        })?;
-        Ok(count)
-    }
-
     /// Streams the groups, with the columns of [`Aggregation::table`]. Of the selection, only the filter counts.
     pub fn aggregate(
         &self,

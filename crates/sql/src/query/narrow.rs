@@ -1,7 +1,7 @@
 //! Lets a search for a text key use the pair of indexes that imports keep, though no index folds as a query does.
 
 use rowlift_model::{Kind, Result, Table, compare};
-use rowlift_query::{Class, Filter, Test};
+use rowlift_query::{Class, Filter};
 
 use super::compile::Values;
 use crate::database::Database;
@@ -9,17 +9,6 @@ use crate::find::KeyIndex;
 
 /// The orders in which more columns could be indexed are too many to try.
 const WIDEST_KEY: usize = 5;
-
-/// The columns of the table itself that every match has one of some values in.
-fn pinned(filter: &Filter) -> Vec<(usize, &[String])> {
-    match filter {
-        Filter::All(filters) => filters.iter().flat_map(pinned).collect(),
-        Filter::Test(field, Test::Among { values, negated: false }) if field.hops.is_empty() => {
-            vec![(field.column, values)]
-        }
-        _ => Vec::new(),
-    }
-}
 
 /// Every order of every choice from `0..count`, the longest first.
 fn arrangements(count: usize) -> Vec<Vec<usize>> {
@@ -41,7 +30,7 @@ pub fn by_key(
     filter: &Filter,
     values: &mut Values,
 ) -> Result<Option<String>> {
-    let (dialect, mut pinned) = (database.dialect, pinned(filter));
+    let (dialect, mut pinned) = (database.dialect, filter.pinned());
     let kind = |column: usize| table.columns[column].kind;
     pinned.truncate(WIDEST_KEY);
     let is_by_identity = matches!(table.identity[..], [only] if Class::of(kind(only)) != Class::Text && pinned.iter().any(|pin| pin.0 == only));

@@ -89,6 +89,19 @@ fn bind(database: &Database, text: &str) -> Selection {
     Binder::new(schemas("item").unwrap(), &schemas, &caller()).select(&query).unwrap()
 }
 
+fn count(
+    database: &Database,
+    selection: &Selection,
+    time_limit: Option<Duration>,
+) -> rowlift_model::Result<u64> {
+    let mut count = 0;
+    database.aggregate(selection, &Aggregation::default(), time_limit, &mut |groups| {
+        count = groups.get(0, 0).as_str().parse().unwrap();
+        Ok(())
+    })?;
+    Ok(count)
+}
+
 fn condition() -> impl Strategy<Value = String> {
     let orders = ["=", "!=", "<", "<=", ">", ">=", "IN", "NOT IN"];
     let fields = ["SAMEAS", "NSAMEAS", "GT_FIELD", "LT_OR_EQUALS_FIELD"];
@@ -265,18 +278,15 @@ fn keys_and_cursors_go_through_indexes() {
 fn the_largest_queries_run() {
     let (_folder, database) = sqlite();
     let list: Vec<String> = (0..rowlift_query::limits::LIST_ITEMS).map(|item| item.to_string()).collect();
-    assert_eq!(database.count_matches(&bind(&database, &format!("nameIN{}", list.join(","))), None), Ok(0));
+    assert_eq!(count(&database, &bind(&database, &format!("nameIN{}", list.join(","))), None), Ok(0));
     let many = "sys_id!=07^".repeat(rowlift_query::limits::CONDITIONS);
-    assert_eq!(database.count_matches(&bind(&database, &many), None), Ok(59));
+    assert_eq!(count(&database, &bind(&database, &many), None), Ok(59));
 }
 
 #[test]
 fn a_query_that_is_out_of_time_stops_and_the_next_one_runs() {
     let (_folder, database) = sqlite();
     let selection = bind(&database, &"sys_id!=07^".repeat(100));
-    assert_eq!(
-        database.count_matches(&selection, Some(Duration::ZERO)).unwrap_err().kind,
-        ErrorKind::Stopped
-    );
-    assert_eq!(database.count_matches(&selection, None), Ok(59));
+    assert_eq!(count(&database, &selection, Some(Duration::ZERO)).unwrap_err().kind, ErrorKind::Stopped);
+    assert_eq!(count(&database, &selection, None), Ok(59));
 }
