@@ -58,7 +58,7 @@ pub trait Driver: Catalog + Send {
 
     fn release(&mut self, set: SetNumber) -> Result<()>;
 
-    /// Ends statements that are still running at this time, for a database that has no setting to do so.
+    /// Ends statements that are still running at this time, for a database whose statements cannot say so.
     fn interrupt_at(&mut self, _deadline: Option<std::time::Instant>) -> Result<()> {
         Ok(())
     }

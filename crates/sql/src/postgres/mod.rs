@@ -112,6 +112,12 @@ impl Driver for Postgres {
         }
     }
 
+    fn interrupt_at(&mut self, deadline: Option<std::time::Instant>) -> Result<()> {
+        let left = deadline.map(|deadline| deadline.saturating_duration_since(std::time::Instant::now()));
+        let limit = left.map_or("DEFAULT".into(), |left| crate::query::milliseconds(left).to_string());
+        self.connection.finish(&format!("SET statement_timeout TO {limit}"))
+    }
+
     fn blob(&mut self, statement: &Statement<'_>) -> Result<Option<Vec<u8>>> {
         let (mut rows, mut blob) = (self.connection.query(&statement.text, params::of(statement))?, None);
         self.connection.fetch(&mut rows, |row| {

@@ -8,8 +8,9 @@ use rowlift_query::{
     Aggregation, DAY, Field, Filter, Function, LONGEST_MONTH, Measure, Related, Selection, Test,
 };
 
+use super::comparable::Comparable;
 use super::narrow;
-use super::phrases::{CalendarPart, Comparable, Phrases};
+use super::phrases::{CalendarPart, Phrases};
 use crate::database::Database;
 use crate::statement::{Param, Statement};
 
@@ -88,7 +89,7 @@ impl<'a> Compiler<'a> {
         let mut scope = self.scope(table);
         let filter = self.narrowed(&mut scope, table, &selection.filter)?;
         let columns: Vec<String> =
-            selection.fields.iter().map(|field| self.column(&mut scope, field)).collect();
+            selection.fields.iter().map(|field| self.selected(&mut scope, field)).collect();
         let mut order = Vec::new();
         for sort in &selection.order {
             order.push(self.comparable(&mut scope, &sort.field).sorted(sort.descending));
@@ -165,9 +166,14 @@ impl<'a> Compiler<'a> {
         format!("{alias}.{}", dialect.quote(&field.definition().name))
     }
 
+    fn selected(&mut self, scope: &mut Scope, field: &Field) -> String {
+        let (dialect, column) = (self.database.dialect, field.definition());
+        dialect.selected(column).replace(&dialect.quote(&column.name), &self.column(scope, field))
+    }
+
     fn comparable(&mut self, scope: &mut Scope, field: &Field) -> Comparable {
         let column = self.column(scope, field);
-        self.phrases.comparable(field, column)
+        Comparable::new(self.phrases, field, column)
     }
 
     fn narrowed(&mut self, scope: &mut Scope, table: &Table, filter: &Filter) -> Result<String> {

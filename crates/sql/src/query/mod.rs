@@ -1,5 +1,6 @@
 //! Runs bound encoded queries as SQL.
 
+mod comparable;
 mod compile;
 pub mod functions;
 mod narrow;
@@ -14,6 +15,8 @@ use rowlift_query::{Aggregation, Deadline, Field, Function, Selection, Sum};
 
 use crate::database::Database;
 use compile::Compiler;
+use phrases::Phrases;
+pub use phrases::milliseconds;
 
 impl Database {
     /// Streams the selected records. `found` must not call the database.
@@ -66,10 +69,11 @@ impl Database {
         time_limit: Option<Duration>,
         found: Found<'_>,
     ) -> Result<()> {
-        let deadline = Deadline::after(time_limit);
-        let interrupt_at = |instant: Option<Instant>| self.driver().interrupt_at(instant);
+        let (deadline, text) = (Deadline::after(time_limit), Phrases(self.dialect).limited(text, time_limit));
+        let interrupt_at =
+            |instant: Option<Instant>| time_limit.map_or(Ok(()), |_| self.driver().interrupt_at(instant));
         interrupt_at(deadline.instant())?;
-        let result = self.driver().query(&compiler.statement(text), kinds, &mut |records: Batch| {
+        let result = self.driver().query(&compiler.statement(&text), kinds, &mut |records: Batch| {
             deadline.check()?;
             found(records)
         });

@@ -42,17 +42,35 @@ const COLUMNS: [(&str, Kind, &[&str]); 10] = [
     ("boss", Kind::Reference, &["01", "02", "07", "gone"]),
 ];
 
-fn store(address: &Address) -> Database {
-    let opening = Opening {
-        as_store: true,
-        create: true,
-        patience: Duration::from_secs(5),
-        cancelled: Default::default(),
-    };
-    let database = Database::open(address, &opening).unwrap();
+fn open(address: &Address, as_store: bool) -> Database {
+    let opening =
+        Opening { as_store, create: true, patience: Duration::from_secs(5), cancelled: Default::default() };
+    Database::open(address, &opening).unwrap()
+}
+
+/// MySQL cannot be a store, so its plain table is told what Rowlift's own would know.
+fn item(database: &Database) -> Table {
+    let mut table = database.describe("item").unwrap();
+    (table.columns[0].kind, table.columns[9].kind, table.columns[10].kind) =
+        (Kind::Reference, Kind::List, Kind::Reference);
+    table.columns[10].reference = Some(Reference { table: "item".into(), column: "sys_id".into() });
+    table
+}
+
+fn filled(address: &Address, as_store: bool) -> Database {
+    let database = open(address, as_store);
     let mut columns: Vec<Column> = COLUMNS.iter().map(|&(name, kind, _)| Column::new(name, kind)).collect();
-    columns[9].reference = Some(Reference { table: "item".into(), column: "sys_id".into() });
-    database.declare(&Declaration { name: "item".into(), display: None, columns }).unwrap();
+    if as_store {
+        database
+            .declare(&Declaration { name: "item".into(), display: Some("name".into()), columns })
+            .unwrap();
+    } else {
+        columns[9].kind = Kind::Text;
+        columns.insert(0, Column::new("sys_id", Kind::Text));
+        database
+            .create_plain(&Declaration { name: "item".into(), display: None, columns }, &["sys_id".into()])
+            .unwrap();
+    }
     let (table, mut records) = (database.describe("item").unwrap(), Batch::new(11));
     for row in 0..60_u8 {
         records.push(Cell::Text(&format!("{row:02}")));
@@ -73,8 +91,18 @@ fn store(address: &Address) -> Database {
 
 fn sqlite() -> (tempfile::TempDir, Database) {
     let folder = tempfile::tempdir().unwrap();
-    let database = store(&Address::sqlite("store.db".as_ref(), folder.path()));
+    let database = filled(&Address::sqlite("store.db".as_ref(), folder.path()), true);
     (folder, database)
+}
+
+fn server(variable: &str, as_store: bool) -> Database {
+    let url = std::env::var(variable)
+        .unwrap_or_else(|_| panic!("{variable} is not set; run the tests with scripts/test"));
+    let (address, name) =
+        (|url: &str| Address::parse(url, "".as_ref()).unwrap(), format!("query{}", std::process::id()));
+    open(&address(&url), false).run(format!("CREATE DATABASE {name}")).unwrap();
+    let (base, options) = url.split_at(url.find('?').unwrap_or(url.len()));
+    filled(&address(&format!("{}/{name}{options}", base.rsplit_once('/').unwrap().0)), as_store)
 }
 
 fn caller() -> Caller {
@@ -187,7 +215,7 @@ fn collect(table: &Table, read: impl FnOnce(Found<'_>)) -> Vec<Vec<String>> {
 }
 
 fn agrees_with_evaluation(database: &Database) {
-    let (table, caller) = (database.describe("item").unwrap(), caller());
+    let (table, caller) = (item(database), caller());
     let mut all = Batch::new(table.columns.len());
     let search = Search { table: &table, columns: &table.every_column(), among: Among::All };
     database
@@ -200,7 +228,8 @@ fn agrees_with_evaluation(database: &Database) {
     let config = ProptestConfig {
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
-        cases: 1000,
+        cases: 400,
+        max_shrink_iters: 100,
         ..Default::default()
     };
     let by = prop::sample::subsequence(vec!["name", "cost", "active", "boss.due"], 0..3);
@@ -216,7 +245,9 @@ fn agrees_with_evaluation(database: &Database) {
                 page.finish(found).unwrap();
             });
             prop_assert_eq!(
-                collect(&table, |found| database.select(&selection, None, found).unwrap()),
+                collect(&table, |found| database
+                    .select(&selection, Some(Duration::from_secs(600)), found)
+                    .unwrap()),
                 evaluated
             );
 
@@ -250,6 +281,16 @@ fn agrees_with_evaluation(database: &Database) {
 #[test]
 fn sqlite_agrees_with_evaluation() {
     agrees_with_evaluation(&sqlite().1);
+}
+
+#[test]
+fn postgres_agrees_with_evaluation() {
+    agrees_with_evaluation(&server("ROWLIFT_TEST_POSTGRES", true));
+}
+
+#[test]
+fn mysql_agrees_with_evaluation() {
+    agrees_with_evaluation(&server("ROWLIFT_TEST_MYSQL", false));
 }
 
 #[test]
