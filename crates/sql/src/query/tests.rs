@@ -65,11 +65,11 @@ fn filled(address: &Address, as_store: bool) -> Database {
             .declare(&Declaration { name: "item".into(), display: Some("name".into()), columns })
             .unwrap();
     } else {
-        columns[9].kind = Kind::Text;
         columns.insert(0, Column::new("sys_id", Kind::Text));
         database
             .create_plain(&Declaration { name: "item".into(), display: None, columns }, &["sys_id".into()])
             .unwrap();
+        database.run("ALTER TABLE item MODIFY sys_id VARCHAR(32) COLLATE utf8mb4_nopad_bin, MODIFY boss VARCHAR(32) COLLATE utf8mb4_nopad_bin").unwrap();
     }
     let (table, mut records) = (database.describe("item").unwrap(), Batch::new(11));
     for row in 0..60_u8 {
