@@ -51,6 +51,7 @@ pub fn compile(map: &MapConfig, context: Context<'_>) -> Result<Plan, Vec<Proble
         lookups: Vec::new(),
         case_sensitive: map.case_sensitive,
         match_empty: map.match_empty,
+        is_unspelled: false,
         only: map.only,
         retirement: None,
         notices: Vec::new(),
@@ -133,7 +134,8 @@ impl Compiler<'_> {
                         FieldConfig { from: Some(headers.names[header].clone()), ..FieldConfig::default() };
                     parts.insert(at, vec![Part { name: column.name.clone(), by: None, config }]);
                 }
-                Ok(None) if table.identity.contains(&at) || column.stamped => {}
+                Ok(None)
+                    if table.identity.contains(&at) || column.stamped || column.auto_number.is_some() => {}
                 Ok(None) => unpaired.push(&column.name),
                 Err(error) => self.problems.push(Problem::new(&["table"], error)),
             }

@@ -16,6 +16,8 @@ pub struct Plan {
     pub(crate) lookups: Vec<Lookup>,
     pub(crate) case_sensitive: Option<bool>,
     pub(crate) match_empty: bool,
+    /// Whether there is no column to learn a spelling from, so that a value that needs one fails its row.
+    pub(crate) is_unspelled: bool,
     pub(crate) only: Option<Only>,
     pub(crate) retirement: Option<Retirement>,
     pub notices: Vec<String>,

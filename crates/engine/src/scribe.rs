@@ -7,6 +7,7 @@ use rowlift_model::{
 
 use crate::ids::{self, id_of};
 use crate::journal::{Action, Entry, Fingerprinter, Heading};
+use crate::numbering;
 use crate::plan::Plan;
 use crate::records::{exists, fetch};
 use crate::transform::Job;
@@ -74,6 +75,7 @@ impl<'a> Scribe<'a> {
         lines: &[u32],
     ) -> Result<Inserted> {
         let mut constants = Vec::new();
+        let columns = &numbering::fill(self.job.target, table, columns, &mut records)?[..];
         if table.own {
             self.fill_defaults(table, columns, &mut records);
             let stamps = [

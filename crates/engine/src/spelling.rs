@@ -24,7 +24,9 @@ pub fn open_inputs(plan: &Plan) -> Vec<InputNumber> {
         field.inputs.iter().enumerate().map(move |(part, input)| ((at, part), input))
     });
     inputs
-        .filter(|(_, input)| input.source().is_some() && input.converter.census().is_some())
+        .filter(|(_, input)| {
+            !plan.is_unspelled && input.source().is_some() && input.converter.census().is_some()
+        })
         .map(|(number, _)| number)
         .collect()
 }

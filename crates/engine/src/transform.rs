@@ -17,7 +17,7 @@ use crate::spelling::{self, Spellings};
 use crate::staging::Staged;
 use crate::survey::{NONE, Survey, survey};
 use crate::write::{Written, write};
-use crate::{pipeline, retry};
+use crate::{numbering, pipeline, retry};
 
 /// The records in one write, unless a test says otherwise.
 pub const WINDOW: usize = 4096;
@@ -79,6 +79,8 @@ pub fn transform(plan: &mut Plan, job: &Job<'_>) -> Result<Transformed> {
     if job.is_retry {
         retry::mark_overtaken(plan, &mut survey, &matches, &earlier, job)?;
     }
+
+    numbering::reserve_stated(plan, &staged, job.target)?;
 
     let facts = Facts { plan, survey: &survey, matches: &matches };
     let (settled, written) = write_until_sound(facts, &staged, job)?;

@@ -66,6 +66,9 @@ pub struct Column {
     pub max_length: Option<usize>,
     /// What the engine gives a new record that has no value.
     pub default: Option<String>,
+    /// The prefix of the running number that a new record gets if it has no value.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub auto_number: Option<String>,
     pub choices: Vec<Choice>,
     /// Where a reference, a list of references or a foreign key points.
     pub reference: Option<Reference>,
@@ -128,6 +131,8 @@ pub const SYS_MOD_COUNT: &str = "sys_mod_count";
 pub const STAMPS: [&str; 5] = [SYS_CREATED_ON, SYS_UPDATED_ON, SYS_CREATED_BY, SYS_UPDATED_BY, SYS_MOD_COUNT];
 /// The table of the choices that imports have added.
 pub const SYS_CHOICE: &str = "sys_choice";
+/// The table that describes the files attached to records.
+pub const SYS_ATTACHMENT: &str = "sys_attachment";
 
 /// A table of Rowlift's own, as a project or an import declares it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

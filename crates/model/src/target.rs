@@ -20,6 +20,9 @@ pub trait Target {
     fn apply(&self, change: &Change<'_>) -> Result<Applied>;
 
     fn attempt(&self, step: Attempt) -> Result<()>;
+
+    /// Raises the counter of an auto-numbered column to `least`, unless it is higher, and returns it.
+    fn raise_counter(&self, table: &str, column: &str, least: u64) -> Result<u64>;
 }
 
 /// Brackets writes that may have to be taken back without ending the transaction.

@@ -28,6 +28,8 @@ struct ColumnConfig {
     unique: bool,
     max_length: Option<usize>,
     default: Option<String>,
+    /// The prefix of a running number, such as `INC` for `INC0000001`.
+    auto_number: Option<String>,
     choices: Option<Choices>,
     /// Of a reference, or of a list of references.
     table: Option<String>,
@@ -141,6 +143,7 @@ impl ColumnConfig {
             ("choices", self.choices.is_some(), kind == Kind::Choice),
             ("table", self.table.is_some(), matches!(kind, Kind::Reference | Kind::List)),
             ("max_length", self.max_length.is_some(), matches!(kind, Kind::Text | Kind::Choice)),
+            ("auto_number", self.auto_number.is_some(), kind == Kind::Text),
             ("unique", self.unique, !matches!(kind, Kind::List | Kind::Json)),
         ];
         for (key, ..) in fits.into_iter().filter(|(_, is_set, fits)| *is_set && !fits) {
@@ -157,9 +160,18 @@ impl ColumnConfig {
                     .help("write { type: reference, table: NAME }"),
             );
         }
+        let clashes = [
+            ("required", self.required),
+            ("default", self.default.is_some()),
+            ("max_length", self.max_length.is_some()),
+        ];
+        for (key, _) in clashes.into_iter().filter(|(_, is_set)| *is_set && self.auto_number.is_some()) {
+            report(key, Error::usage(format!("an auto-numbered column takes no `{key}`")).help("remove it"));
+        }
         let mut column = Column {
             required: self.required,
-            unique: self.unique,
+            unique: self.unique || self.auto_number.is_some(),
+            auto_number: self.auto_number.as_deref().map(|prefix| prefix.trim().to_owned()),
             max_length: self.max_length,
             choices: self.choices.as_ref().map(|choices| choices.0.clone()).unwrap_or_default(),
             reference: self.table.clone().map(|table| Reference { table, column: SYS_ID.into() }),

@@ -191,6 +191,9 @@ impl Target for Database {
     fn referrers(&self, table: &str) -> Result<Vec<Referrer>> {
         let mut referrers = self.driver().foreign_keys_to(table)?;
         for declaration in self.declarations()? {
+            if declaration.name == table {
+                referrers.push(crate::store::attachment_referrer());
+            }
             let pointing = declaration.columns.iter().filter_map(|column| {
                 Some((column, column.reference.as_ref().filter(|to| to.table == table)?))
             });
@@ -213,6 +216,15 @@ impl Target for Database {
             self.isolate(change, 0..change.records.len(), &mut applied)?;
         }
         Ok(applied)
+    }
+
+    fn raise_counter(&self, table: &str, column: &str, least: u64) -> Result<u64> {
+        let scope = format!("counter {table}");
+        let counter = self.recall(&scope, column)?.and_then(|counter| counter.parse().ok()).unwrap_or(0);
+        if least > counter {
+            self.remember(&scope, column, Some(&least.to_string()))?;
+        }
+        Ok(counter.max(least))
     }
 
     fn attempt(&self, step: Attempt) -> Result<()> {

@@ -114,6 +114,7 @@ impl Database {
                     undeclared: true,
                     required: false,
                     default: None,
+                    auto_number: None,
                     ..column.clone()
                 }));
             }
@@ -122,6 +123,10 @@ impl Database {
             return Ok(());
         }
         self.keep_unique(&merged)?;
+        for column in merged.columns.iter().filter(|column| column.auto_number.is_some()) {
+            // Each new number is first looked for among those that records have.
+            self.index(&merged.table(), std::slice::from_ref(&column.name))?;
+        }
         let json = serde_json::to_string(&merged).map_err(|error| Error::system(error.to_string()))?;
         self.execute("DELETE FROM rowlift_table WHERE name = ?", &[merged.name.as_str().into()])?;
         self.execute(

@@ -11,6 +11,7 @@ mod import;
 mod model;
 mod project;
 mod query;
+mod records;
 mod rig;
 mod served;
 mod support;

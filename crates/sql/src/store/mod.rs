@@ -1,5 +1,6 @@
 //! The store: Rowlift's own bookkeeping, the same SQL on every database. `docs/store.md` describes it.
 
+mod attachments;
 mod chunks;
 mod sets;
 mod system;
@@ -8,6 +9,7 @@ use rowlift_model::{Error, Kind, Result};
 
 use crate::database::Database;
 use crate::statement::Statement;
+pub(crate) use attachments::attachment_referrer;
 pub use sets::SetFilter;
 pub use system::system_tables;
 
@@ -50,6 +52,7 @@ impl Database {
             .store_as_is("rowlift_chunk", "data")
             .into_iter()
             .try_for_each(|statement| self.run(statement))?;
+        self.run(format!("CREATE TABLE rowlift_attachment (sys_id TEXT PRIMARY KEY, data {blob} NOT NULL)"))?;
         system_tables().iter().try_for_each(|table| self.create_own(table))?;
         for index in [
             "INDEX rowlift_chunk_set ON rowlift_chunk (set_number, kind)",
@@ -58,6 +61,7 @@ impl Database {
             "INDEX rowlift_set_flow ON sys_import_set (table_name, sequence)",
             "INDEX rowlift_set_state ON sys_import_set (state)",
             "INDEX rowlift_set_expiry ON sys_import_set (is_kept)",
+            "INDEX rowlift_attachment_record ON sys_attachment (table_sys_id)",
             "INDEX rowlift_audit_set ON sys_audit (documentkey)",
             "INDEX rowlift_choice_table ON sys_choice (name)",
         ] {

@@ -58,8 +58,20 @@ pub fn system_tables() -> Vec<Declaration> {
         ("active", Boolean),
     ];
     let trigger = [("name", Text), ("schedule", Text), ("next_action", DateTime), ("last_run", DateTime)];
+    let attachment = [
+        ("file_name", Text),
+        ("content_type", Text),
+        ("size_bytes", Integer),
+        ("size_compressed", Integer),
+        ("compressed", Boolean),
+        ("table_name", Text),
+        ("table_sys_id", Kind::Reference),
+        ("hash", Text),
+        ("state", Text),
+    ];
     vec![
         Declaration::choices(),
+        declare(rowlift_model::SYS_ATTACHMENT, "file_name", &attachment, &[]),
         declare(
             "sys_import_set",
             "name",
