@@ -66,12 +66,7 @@ impl Reader for SqliteReader {
     }
 
     fn columns(&mut self, query: &str) -> Result<Vec<Column>> {
-        Ok(self
-            .prepare(query)?
-            .column_names()
-            .into_iter()
-            .map(|name| Column::new(name, Kind::Other))
-            .collect())
+        Ok(self.prepare(query)?.column_names().map(|name| Column::new(name, Kind::Other)).collect())
     }
 
     fn read(&mut self, statement: &Statement<'_>, outlet: &mut Outlet<'_>) -> Result<()> {
