@@ -21,6 +21,8 @@ pub struct Config {
     pub keep_undo: Term,
     /// How long to wait for another writer.
     pub busy_timeout: Term,
+    /// Whether the API's reads drop a term or field that is unknown, as ServiceNow does.
+    pub lenient_queries: bool,
     pub properties: IndexMap<String, String>,
     /// Each is read only when it is used, since it may need a secret.
     pub(crate) connections: IndexMap<String, IgnoredAny>,
@@ -37,6 +39,7 @@ impl Default for Config {
             keep_staged: Term::days(7),
             keep_undo: Term::days(30),
             busy_timeout: Term(std::time::Duration::from_secs(120)),
+            lenient_queries: false,
             properties: IndexMap::new(),
             connections: IndexMap::new(),
             environments: IndexMap::new(),

@@ -82,8 +82,8 @@ fn check_name(name: &str) -> Result<()> {
 /// Whether a table of this name in the store may be made or written.
 pub fn check_table_name(name: &str) -> Result<()> {
     let lower = name.to_ascii_lowercase();
-    let is_system =
-        rowlift_sql::system_tables().iter().any(|table| table.name == lower) || lower == "sys_import_set_row";
+    let is_system = rowlift_sql::system_tables().iter().any(|table| table.name == lower)
+        || ["sys_import_set_row", "sys_db_object", "sys_dictionary"].contains(&lower.as_str());
     if is_system || lower.starts_with("rowlift_") || lower.starts_with("sqlite_") {
         return Err(
             Error::usage(format!("`{name}` is kept for Rowlift's own records")).help("choose another name")

@@ -26,6 +26,6 @@ pub use import::Import;
 pub use load::{Label, Load};
 pub use preview::{Preview, preview};
 pub use query::{Answer, Request, Values};
-pub use records::{Attachment, Fields};
+pub use records::{Attachment, Counts, Fields, SCHEMA_TABLES};
 pub use runner::Runner;
 pub use transform::{Report, Transform};

@@ -26,6 +26,7 @@ pub struct Shared {
     /// `http` or `https`.
     pub scheme: &'static str,
     pub(crate) access: Access,
+    pub(crate) tables: crate::table::Memory,
     idle: Mutex<Vec<Runner>>,
     readers: Arc<Semaphore>,
     writers: Arc<Semaphore>,
@@ -53,6 +54,7 @@ impl App {
             project,
             scheme,
             access: Access::new()?,
+            tables: Default::default(),
             idle: Mutex::default(),
             readers: Arc::new(Semaphore::new(READERS)),
             writers: Arc::new(Semaphore::new(WRITERS)),

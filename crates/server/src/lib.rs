@@ -6,6 +6,7 @@ mod app;
 mod error;
 mod listen;
 mod routes;
+mod table;
 
 pub use account::Account;
 pub use app::App;

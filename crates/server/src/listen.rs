@@ -53,6 +53,7 @@ pub fn serve(project: Arc<Project>, options: &Options, ready: impl FnOnce(&str))
         .with_writer(io::stderr)
         .try_init();
     let app = App::new(project, if tls.is_some() { "https" } else { "http" })?;
+    app.runner()?.declare_all()?;
     if app.runner()?.users()?.is_empty() {
         tracing::warn!("nobody can sign in yet: run `rowlift user add NAME --role admin`");
     }

@@ -98,6 +98,15 @@ impl Database {
         Ok(self.rows(&statement, &[Kind::Integer])?.get(0, 0).as_str().parse().unwrap_or(0))
     }
 
+    /// Of a SQLite or PostgreSQL database: a text that stays the same only while no other connection commits.
+    pub fn version(&self) -> Result<String> {
+        let text = match self.dialect {
+            Dialect::Sqlite => "SELECT CAST(data_version AS TEXT) FROM pragma_data_version",
+            _ => "SELECT CAST(pg_current_snapshot() AS text)",
+        };
+        Ok(self.rows(&Statement::new(self.dialect, text), &[Kind::Text])?.get(0, 0).as_str().into())
+    }
+
     pub fn has_records(&self, table: &str) -> Result<bool> {
         let statement =
             Statement::new(self.dialect, format!("SELECT 1 FROM {} LIMIT 1", self.dialect.table(table)));

@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod access;
+mod clients;
 mod commands;
 mod conformance;
 mod faults;
@@ -15,3 +16,4 @@ mod records;
 mod rig;
 mod served;
 mod support;
+mod table_api;

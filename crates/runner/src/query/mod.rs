@@ -75,7 +75,14 @@ impl Runner {
         let mut selection = Selection { offset, limit, fields: Vec::new(), ..binder.select(&query)? };
         for (column, name) in columns.iter().zip(names) {
             let stored = (values != Values::Display).then(|| binder.field(column));
-            let displayed = (values != Values::Stored).then(|| binder.display_value(column));
+            let displayed = (values != Values::Stored).then(|| {
+                let field = binder.field(column)?;
+                // A reference to a table that may not be read is displayed as the id that it holds.
+                match &field.definition().reference {
+                    Some(to) if !tables.may_read(&to.table) => Ok(Field { is_display: true, ..field }),
+                    _ => binder.display_value(column),
+                }
+            });
             match stored.into_iter().chain(displayed).collect::<Result<Vec<_>>>() {
                 Ok(fields) => selection
                     .fields
@@ -116,6 +123,11 @@ impl Answer<'_> {
             }
         };
         self.selection.fields.iter().map(column).collect()
+    }
+
+    /// Whether it reads only what a database holds.
+    pub(crate) fn is_in_sql(&self) -> bool {
+        self.tables.are_all_in_sql()
     }
 
     /// Streams the records. `found` must not call the runner.

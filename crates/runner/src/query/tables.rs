@@ -11,6 +11,7 @@ use rowlift_sql::Database;
 
 use super::{project, rows};
 use crate::commit::Databases;
+use crate::records::dictionary;
 use crate::runner::Runner;
 
 /// Takes records, and says whether it wants more.
@@ -62,9 +63,16 @@ impl<'a> Tables<'a> {
         matches!(self.derived.borrow().get(&table.name), Some(Derived::Rows(_)))
     }
 
+    pub fn may_read(&self, name: &str) -> bool {
+        self.may_read.is_none_or(|may_read| may_read(name))
+    }
+
     pub fn describe(&self, name: &str) -> Result<Table> {
-        let is_readable =
-            |name: &str| !is_private(name) && self.may_read.is_none_or(|may_read| may_read(name));
+        if !self.may_read(name) {
+            // Of a kind that no lenient query forgives, and the same whether or not the table exists.
+            return Err(Error::new(rowlift_model::ErrorKind::Refused, format!("`{name}` may not be read")));
+        }
+        let is_readable = |name: &str| !is_private(name) && self.may_read(name);
         let refused = || Error::usage(format!("`{name}` is not a table that can be queried"));
         let mut table = match self.find(name) {
             // A suggestion would name tables that the caller may not know of.
@@ -86,6 +94,9 @@ impl<'a> Tables<'a> {
         let (runner, stored) = (self.runner, self.database().table(name)?);
         let derived = match &stored {
             _ if self.connection.is_some() => None,
+            _ if let Some((table, records)) = dictionary(runner, name, &|name| self.may_read(name))? => {
+                Some((table, Derived::Listed(records)))
+            }
             Some(table) => {
                 project::records(runner, table).map(|records| (table.clone(), Derived::Listed(records)))
             }

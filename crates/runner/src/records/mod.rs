@@ -1,6 +1,8 @@
 //! Single records of Rowlift's tables, written outside any import set.
 
 mod attachments;
+mod counts;
+mod dictionary;
 mod write;
 
 use rowlift_engine::{fetch, single};
@@ -9,6 +11,9 @@ use rowlift_model::{Batch, Cell, Error, ErrorKind, Result, Table, Target};
 
 use crate::runner::Runner;
 pub use attachments::Attachment;
+pub use counts::Counts;
+pub use dictionary::SCHEMA_TABLES;
+pub(crate) use dictionary::dictionary;
 pub use write::Fields;
 
 fn refused(message: impl Into<String>) -> Error {
