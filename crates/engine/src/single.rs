@@ -13,11 +13,11 @@ use crate::plan::Plan;
 use crate::referrers::{IdSet, each_use};
 use crate::spelling::Spellings;
 use crate::staging;
-use crate::transform::{Job, WINDOW, transform};
+use crate::transform::{Job, Packed, WINDOW, transform};
 
 /// The chunks of a set that nothing remembers. A chunk's id is its place.
 #[derive(Default)]
-struct Scratch(RefCell<Vec<Option<(Chunk, Vec<u8>)>>>);
+struct Scratch(RefCell<Vec<Option<Packed>>>);
 
 impl Store for Scratch {
     fn put(&self, chunk: &Chunk, data: &[u8]) -> Result<i64> {

@@ -384,6 +384,7 @@ fn jsonv2_reads_and_writes() {
     let keys = act(json!({ "sysparm_action": "getKeys", "sysparm_record_count": 1 }));
     assert_eq!(keys, json!([id_of(&served, "ticket?title=a")]));
     assert_eq!(each(&act(json!({ "sysparm_sys_id": keys[0], "displayvalue": true })), "team"), "Ops");
+    assert_eq!(each(&act(json!({ "state": 2 })), "title"), "a,e");
     let made =
         act(json!({ "sysparm_action": "insertMultiple", "records": [{ "title": "f" }, { "cost": 1 }] }));
     assert_eq!(each(&made, "__status"), "success,failure");

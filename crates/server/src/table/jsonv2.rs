@@ -49,6 +49,10 @@ async fn act(mut call: Call, table: String, body: Body) -> ApiResult<Vec<Value>>
     let action = call.params.get("sysparm_action").unwrap_or(implied).to_owned();
     match action.as_str() {
         "get" | "getRecords" | "getKeys" => {
+            // A read's other keys are conditions, as in a URL; passing them over would widen it.
+            for (name, raw) in &stated {
+                call.params.set(name, &body::text(raw)?.unwrap_or_default());
+            }
             call.reading(move |call, runner| read(call, runner, &table, &action)).await
         }
         _ if call.method != Method::POST => Err(call.wrong_method()),
