@@ -162,6 +162,7 @@ impl<'a> Drafter<'a> {
             return Ok(windows);
         };
         let batch = stored.decode()?;
+        self.touch_references(&batch.numbers);
         for (at, &row) in batch.numbers.iter().enumerate() {
             let outcome = self.settled.outcomes[row as usize];
             let subject = self.facts.matches.subject[row as usize];
@@ -176,6 +177,24 @@ impl<'a> Drafter<'a> {
             }
         }
         Ok(windows)
+    }
+
+    /// A reference's id lies several random reads away. In this tight loop the waits for them overlap.
+    fn touch_references(&self, rows: &[u32]) {
+        let Facts { plan, survey, matches } = self.facts;
+        for (at, lookup) in plan.fields.iter().enumerate().filter_map(|(at, field)| Some((at, field.lookup?)))
+        {
+            let drafted = rows.iter().filter(|&&row| is_drafted(self.settled.outcomes[row as usize]));
+            for &want in drafted.flat_map(|&row| survey.asks[at].wants(row)) {
+                match self.settled.answers[lookup][want as usize] {
+                    Answer::Stored(id) => survey.wants[lookup].ids.touch(id),
+                    Answer::Subject(subject) => {
+                        matches.id(subject).into_iter().for_each(|id| matches.ids.touch(id))
+                    }
+                    Answer::Missing | Answer::Ambiguous => {}
+                }
+            }
+        }
     }
 
     fn merge(&mut self, subject: u32, cells: &Batch, at: usize) {

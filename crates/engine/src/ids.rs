@@ -29,58 +29,70 @@ pub fn probe<'a>(table: &Table, ids: impl IntoIterator<Item = &'a str>) -> Probe
     Probe { columns: table.identity.clone(), values }
 }
 
-/// Cannot start UTF-8, so it marks the 16 bytes of a packed `sys_id`.
-const PACKED: u8 = 0xff;
+const PACKED: u8 = 17;
+const LONG: u8 = 18;
 
-/// A list of ids, in which a `sys_id` takes half the room of its text.
+/// Sixteen bytes, and then what they are: text of that length, a packed `sys_id`, or a range of `Ids::long`.
+type Slot = ([u8; 16], u8);
+
+/// A list of ids, in which a `sys_id` takes half the room of its text and is read in one step.
 #[derive(Debug, Default)]
 pub struct Ids {
-    bytes: Vec<u8>,
-    ends: Vec<usize>,
+    slots: Vec<Slot>,
+    long: String,
 }
 
 impl Ids {
     pub fn len(&self) -> u32 {
-        self.ends.len() as u32
+        self.slots.len() as u32
+    }
+
+    pub fn reserve(&mut self, more: usize) {
+        self.slots.reserve_exact(more);
     }
 
     #[inline]
     pub fn push(&mut self, id: &str) -> u32 {
-        let mut packed = [0; 16];
+        let mut bytes = [0; 16];
         let lower_case = || !id.bytes().fold(false, |upper, byte| upper | byte.is_ascii_uppercase());
-        if id.len() == 32 && lower_case() && const_hex::decode_to_slice(id, &mut packed).is_ok() {
-            return self.push_packed(packed);
+        if let Some(room) = bytes.get_mut(..id.len()) {
+            room.copy_from_slice(id.as_bytes());
+            return self.add((bytes, id.len() as u8));
         }
-        self.bytes.extend(id.as_bytes());
-        self.close()
+        if id.len() == 32 && lower_case() && const_hex::decode_to_slice(id, &mut bytes).is_ok() {
+            return self.add((bytes, PACKED));
+        }
+        let range = (self.long.len() as u128) << 64 | id.len() as u128;
+        self.long.push_str(id);
+        self.add((range.to_le_bytes(), LONG))
     }
 
     pub fn push_new(&mut self, mint: &mut Mint) -> u32 {
-        self.push_packed(mint.advance())
+        self.add((mint.advance(), PACKED))
     }
 
     #[inline]
-    fn push_packed(&mut self, packed: [u8; 16]) -> u32 {
-        self.bytes.push(PACKED);
-        self.bytes.extend(packed);
-        self.close()
-    }
-
-    #[inline]
-    fn close(&mut self) -> u32 {
-        self.ends.push(self.bytes.len());
+    fn add(&mut self, slot: Slot) -> u32 {
+        self.slots.push(slot);
         self.len() - 1
     }
 
     #[inline]
     pub fn with<T>(&self, number: u32, use_id: impl FnOnce(&str) -> T) -> T {
-        let number = number as usize;
-        let start = number.checked_sub(1).map_or(0, |before| self.ends[before]);
-        let bytes = &self.bytes[start..self.ends[number]];
-        match bytes.strip_prefix(&[PACKED]).and_then(|packed| <&[u8; 16]>::try_from(packed).ok()) {
-            Some(packed) => use_id(const_hex::Buffer::<16>::new().format(packed)),
-            None => use_id(std::str::from_utf8(bytes).unwrap_or("")),
+        match &self.slots[number as usize] {
+            (bytes, PACKED) => use_id(const_hex::Buffer::<16>::new().format(bytes)),
+            (bytes, LONG) => {
+                let range = u128::from_le_bytes(*bytes);
+                use_id(&self.long[(range >> 64) as usize..][..range as u64 as usize])
+            }
+            (bytes, length) => use_id(std::str::from_utf8(&bytes[..usize::from(*length)]).unwrap_or("")),
         }
+    }
+
+    /// Brings an id into the processor's cache.
+    #[inline]
+    pub fn touch(&self, number: u32) {
+        std::hint::black_box(self.slots[number as usize].1);
     }
 
     /// Some of the ids, as a batch of one column.

@@ -160,6 +160,7 @@ fn group(plan: &Plan, survey: &mut Survey) -> (Matches, Index) {
         record: vec![NONE; rows],
         ..Matches::default()
     };
+    matches.ids.reserve(if plan.table.own { rows } else { 0 });
     let mut index = Index::with_capacity(survey.keys.len());
     let cased_keys = std::mem::take(&mut survey.cased_keys);
     let mut clashes = std::collections::BTreeMap::new();
@@ -269,6 +270,24 @@ impl<'a> Scan<'a> {
             })
             .collect();
         let subjects: Vec<Option<u32>> = keys.iter().map(|&key| self.index.find(&survey.keys, key)).collect();
+        for &subject in subjects.iter().flatten() {
+            std::hint::black_box((
+                matches.record[subject as usize],
+                survey.values.get(subject as usize).copied(),
+            ));
+        }
+        let in_set = plan.lookups.iter().enumerate().filter(|(_, lookup)| lookup.in_set);
+        let in_set: Vec<_> = in_set
+            .map(|(number, lookup)| {
+                let is_by_key = plan.is_by_key(lookup) && !lookup.or_id;
+                let wants = &survey.wants[number].digests;
+                (
+                    number,
+                    lookup,
+                    is_by_key.then(|| keys.iter().map(|&key| wants.find(key)).collect::<Vec<_>>()),
+                )
+            })
+            .collect();
         for (record, subject) in subjects.into_iter().enumerate() {
             let cell = |column: usize| records.get(record, places[column]);
             let id = id_of(records, record, plan.table.identity.len());
@@ -284,14 +303,17 @@ impl<'a> Scan<'a> {
                     survey.values[subject as usize] -= values.sum::<digest::Digest>();
                 }
             }
-            for (number, lookup) in plan.lookups.iter().enumerate().filter(|(_, lookup)| lookup.in_set) {
+            for &(number, lookup, ref by_key) in &in_set {
                 let wants = &mut survey.wants[number];
-                let [by_value, by_id] = wants.answered_by(
-                    lookup,
-                    lookup.by.iter().map(|&column| cell(column)),
-                    &id,
-                    &mut scratch,
-                );
+                let [by_value, by_id] = match by_key {
+                    Some(found) => [found[record], None],
+                    None => wants.answered_by(
+                        lookup,
+                        lookup.by.iter().map(|&column| cell(column)),
+                        &id,
+                        &mut scratch,
+                    ),
+                };
                 by_id.into_iter().for_each(|want| wants.answer(want, &id));
                 match (by_value, subject) {
                     (Some(want), Some(subject)) => matches.holders[number].push((want, subject)),

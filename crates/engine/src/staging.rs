@@ -36,7 +36,12 @@ pub fn read(
     watch: &Watch,
     mut keep: impl FnMut(Chunk, Vec<u8>) -> Result<()>,
 ) -> Result<(Reading, u64)> {
-    let (sender, batches) = mpsc::sync_channel(4);
+    let (sender, read) = mpsc::sync_channel::<Rows>(4);
+    // Room enough to go on reading while the store waits for the disk.
+    let (encoder, batches) = mpsc::sync_channel(32);
+    std::thread::spawn(move || {
+        read.into_iter().all(|rows| encoder.send((rows.cells.len(), encode(&rows))).is_ok())
+    });
     // Not a scoped thread: one that waits for input must not hold up a cancelled run.
     let reader = std::thread::spawn(move || {
         let mut left = limit.unwrap_or(usize::MAX);
@@ -51,11 +56,10 @@ pub fn read(
     });
     let mut total = 0;
     loop {
-        let rows = match batches.recv_timeout(Duration::from_millis(50)) {
+        let (count, data) = match batches.recv_timeout(Duration::from_millis(50)) {
             Err(RecvTimeoutError::Disconnected) => break,
             received => received.unwrap_or_default(),
         };
-        let count = rows.cells.len();
         watch.advance(count)?;
         let chunk = Chunk { first_row: total as u32, rows: count as u32, ..Chunk::default() };
         total += count as u64;
@@ -63,7 +67,7 @@ pub fn read(
             return Err(Error::input("the source has over 2,000,000,000 rows").help("load it in parts"));
         }
         if count > 0 {
-            keep(chunk, encode(&rows))?;
+            keep(chunk, data)?;
         }
     }
     let reading = reader.join().map_err(|_| Error::system("the source's reader stopped"))?;

@@ -2,8 +2,8 @@
 
 use rowlift_model::names::counted;
 use rowlift_model::{
-    Attempt, Batch, Cell, Chunk, ChunkKind, Counts, ImportSet, MapReport, Only, Phase, Result, SetNumber,
-    Store, Target, Watch,
+    Attempt, Batch, Cell, Chunk, ChunkKind, Counts, Error, ImportSet, MapReport, Missing, Only, Phase,
+    Result, SetNumber, Store, Target, Watch,
 };
 
 use crate::absent::Roll;
@@ -11,6 +11,7 @@ use crate::draft::is_drafted;
 use crate::matching::{Matches, match_rows};
 use crate::outcome::{Failures, Outcome, Outcomes};
 use crate::plan::Plan;
+use crate::screen::Screen;
 use crate::scribe::Scribe;
 use crate::settle::{Facts, Settled, settle};
 use crate::spelling::{self, Spellings};
@@ -151,6 +152,21 @@ fn apply_only(plan: &Plan, survey: &mut Survey, matches: &Matches) {
 /// A refusal comes only with the write. If other rows referred to the refused one, or records were created
 /// for it alone, the attempt is taken back and made again with that row known to fail.
 fn write_until_sound(facts: Facts<'_>, staged: &Staged<'_>, job: &Job<'_>) -> Result<(Settled, Written)> {
+    let plan = facts.plan;
+    let may_refuse = !Screen::new(facts).is_idle()
+        || !plan.mints_ids()
+        || plan.written_tables().any(|table| !table.refuses_nothing);
+    let may_spread = plan.lookups.iter().any(|lookup| lookup.in_set)
+        || plan.fields.iter().any(|field| field.missing == Missing::Create);
+    // The means to take an attempt back cost time, so they are asked for only where they may be needed.
+    let attempt = |step| match (may_refuse && may_spread, step) {
+        (true, _) => job.target.attempt(step),
+        (false, Attempt::Discard) => Err(Error::system(format!(
+            "`{}` refused a record, though it seemed to have no constraints",
+            plan.table.name
+        ))),
+        (false, _) => Ok(()),
+    };
     let mut refused = Failures::default();
     loop {
         let settled = settle(facts, &refused);
@@ -160,14 +176,14 @@ fn write_until_sound(facts: Facts<'_>, staged: &Staged<'_>, job: &Job<'_>) -> Re
             .filter(|&&outcome| is_drafted(outcome) && outcome != Outcome::Superseded)
             .count();
         job.watch.begin(Phase::Writing, writes as u64);
-        job.target.attempt(Attempt::Begin)?;
+        attempt(Attempt::Begin)?;
         let mut scribe = Scribe::new(job, facts.plan);
         let written = write(facts, &settled, staged, job, &mut scribe)?;
         if !written.is_spoilt {
-            job.target.attempt(Attempt::Keep)?;
+            attempt(Attempt::Keep)?;
             return Ok((settled, written));
         }
-        job.target.attempt(Attempt::Discard)?;
+        attempt(Attempt::Discard)?;
         scribe.forget()?;
         refused.append(written.refused);
     }

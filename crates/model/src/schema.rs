@@ -159,7 +159,7 @@ impl Declaration {
         let named =
             self.columns.iter().find(|column| column.name == "name").map(|column| column.name.clone());
         let display = self.display.clone().or(named);
-        Table { name: self.name.clone(), columns, identity: vec![0], display, own: true, records: 0 }
+        Table { name: self.name.clone(), columns, identity: vec![0], display, own: true, ..Table::default() }
     }
 }
 
@@ -173,6 +173,8 @@ pub struct Table {
     pub display: Option<String>,
     /// Whether it is Rowlift's, with system columns, and stores exactly what it is given.
     pub own: bool,
+    /// Whether it is known to have no constraint or trigger but on its id, so that no write need be taken back.
+    pub refuses_nothing: bool,
     /// About how many records it has; this only chooses between ways to the same result.
     pub records: u64,
 }

@@ -400,18 +400,11 @@ impl Transforming<'_> {
             // Compiled afresh, since an earlier map may have added records and choices.
             let mut plan = self.compile(map).map_err(|problems| self.explain(problems))?;
             let database = self.databases.of(map);
+            self.index(&plan, database, false)?;
             let Transformed { report, notices: said, spellings, failed_rows: failed, chunks, roll } =
                 rowlift_engine::transform(&mut plan, &Job { target: database, ..job })?;
-            if !self.options.dry_run {
-                runner.watch.begin(Phase::Committing, 0);
-                for (table, columns) in plan
-                    .searches()
-                    .into_iter()
-                    .filter(|(table, _)| table.own || self.databases.has_made(&table.name))
-                {
-                    database.index(table, &columns)?;
-                }
-            }
+            runner.watch.begin(Phase::Committing, 0);
+            self.index(&plan, database, true)?;
             notices.extend(
                 said.into_iter()
                     .map(|notice| if maps.len() > 1 { format!("{}: {notice}", plan.name) } else { notice }),
@@ -457,6 +450,14 @@ impl Transforming<'_> {
         }
         self.set.notices = notices.iter().map(|notice| secrets::redact(notice)).collect();
         Ok(work)
+    }
+
+    /// Indexes what a map searches by, in the tables that Rowlift made.
+    fn index(&self, plan: &Plan, database: &rowlift_sql::Database, is_filled: bool) -> Result<()> {
+        let is_ours = |table: &rowlift_model::Table| table.own || self.databases.has_made(&table.name);
+        let mut searches =
+            plan.searches().into_iter().filter(|(table, _)| is_ours(table) && !self.options.dry_run);
+        searches.try_for_each(|(table, columns)| database.index(table, &columns, is_filled))
     }
 
     /// A retry's report takes the place of the earlier one, and keeps what that retired and created.

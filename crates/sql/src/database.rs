@@ -221,7 +221,10 @@ impl Target for Database {
     fn apply(&self, change: &Change<'_>) -> Result<Applied> {
         let mut applied =
             Applied { refused: Vec::new(), identities: Batch::new(change.table.identity.len()) };
-        if !change.records.is_empty() {
+        // Under a savepoint SQLite copies every page that changes, which nearly doubles an update's writing.
+        if change.table.own && change.table.refuses_nothing && change.write == rowlift_model::Write::Update {
+            self.driver().write(change, 0..change.records.len())?;
+        } else if !change.records.is_empty() {
             self.isolate(change, 0..change.records.len(), &mut applied)?;
         }
         Ok(applied)

@@ -182,7 +182,7 @@ impl Dialect {
     pub fn caseless(self, column: &str) -> String {
         match self {
             Self::Postgres => format!("lower({column} COLLATE \"C\")"),
-            _ => format!("{column} COLLATE NOCASE"),
+            _ => format!("lower({column})"),
         }
     }
 

@@ -43,7 +43,8 @@ impl Database {
         let stored =
             self.driver().describe(declaration.as_ref().map_or(name, |declaration| &declaration.name))?;
         let (Some(declaration), Some(stored)) = (declaration, &stored) else { return Ok(stored) };
-        let mut table = Table { records: stored.records, ..declaration.table() };
+        let mut table =
+            Table { records: stored.records, refuses_nothing: stored.refuses_nothing, ..declaration.table() };
         table.columns.retain(|column| stored.position(&column.name).is_some());
         for column in &stored.columns {
             match table.position(&column.name) {
@@ -255,14 +256,14 @@ impl Database {
     }
 
     /// Makes the indexes by which a small set finds its records. A new table is best indexed once it is full.
-    pub fn index(&self, table: &Table, columns: &[String]) -> Result<()> {
+    /// Until `is_filled`, it gets only the partial index, which costs less to keep up than to build.
+    pub fn index(&self, table: &Table, columns: &[String], is_filled: bool) -> Result<()> {
         let columns = columns.iter().map(|name| table.column(name)).collect::<Result<Vec<_>>>()?;
         let Some(index) = KeyIndex::new(self.dialect, table, &columns) else { return Ok(()) };
         let existing = self.driver().indexes(&table.name)?;
-        let lacking = index
-            .statements(self.dialect, table)
-            .into_iter()
-            .filter(|(name, _)| !existing.iter().any(|index| index.name == *name));
+        let lacking = index.statements(self.dialect, table).into_iter().filter(|(name, _)| {
+            (is_filled || *name == index.odd_name) && !existing.iter().any(|index| index.name == *name)
+        });
         lacking.into_iter().try_for_each(|(_, statement)| self.run(statement))
     }
 

@@ -7,6 +7,7 @@ mod access;
 mod clients;
 mod commands;
 mod conformance;
+mod databases;
 mod faults;
 mod import;
 mod model;
