@@ -82,6 +82,17 @@ pub(crate) struct Value<'a> {
     pub remark: Option<&'static str>,
 }
 
+/// Whether this is a long number as a spreadsheet saves it: `1.23457E+15`.
+#[inline]
+fn is_abbreviated(text: &str) -> bool {
+    match text.as_bytes() {
+        [b'1'..=b'9', b'.' | b',', digits @ .., b'E', b'+', b'1'..=b'9', b'0'..=b'9'] => {
+            digits.iter().all(u8::is_ascii_digit)
+        }
+        _ => false,
+    }
+}
+
 impl Input {
     pub fn source(&self) -> Option<usize> {
         match self.origin {
@@ -123,6 +134,11 @@ impl Input {
             Ok(written) => written,
             Err(cell) => return Ok(Value { cell, remark: None }),
         };
+        if self.trim && self.kind != Kind::Float && is_abbreviated(written.as_str()) {
+            let reason =
+                "a spreadsheet has rounded this id, so it could stand for many; export the column as text";
+            return Err(Misfit::Value(reason.into()));
+        }
         match self.converter.convert(written, scratch) {
             Ok(converted) => {
                 let cell = match (converted.text, written) {

@@ -4,9 +4,11 @@ use rowlift_engine::Entry;
 use rowlift_model::{
     Among, Batch, Cell, ChunkKind, Error, Probe, Result, Scope, Search, Store, Table, Target, compare,
 };
+use rowlift_sql::SetFilter;
 use serde::Serialize;
 
 use crate::details::{RecordChange, describe_change};
+use crate::import::{Import, column_names};
 use crate::runner::Runner;
 
 #[derive(Debug, Serialize)]
@@ -73,7 +75,13 @@ impl Runner {
             .values()
             .flat_map(|flow| &flow.maps)
             .filter(|map| map.table == table.name && map.coalesce.len() == 1);
-        let names = maps.map(|map| &map.coalesce[0]).chain(&table.display);
+        let last = self
+            .store
+            .sets(SetFilter { flow: Some(&table.name), limit: Some(1), ..SetFilter::default() })?
+            .pop();
+        let import = last.and_then(|set| serde_json::from_str::<Import>(&set.request?).ok());
+        let imported = column_names(&import.map(|import| import.map.coalesce).unwrap_or_default());
+        let names = maps.map(|map| &map.coalesce[0]).chain(&imported).chain(&table.display);
         let columns: indexmap::IndexSet<usize> =
             names.filter_map(|name| table.position(name)).chain([1]).collect();
         for column in columns {

@@ -457,7 +457,9 @@ impl Transforming<'_> {
         let is_ours = |table: &rowlift_model::Table| table.own || self.databases.has_made(&table.name);
         let mut searches =
             plan.searches().into_iter().filter(|(table, _)| is_ours(table) && !self.options.dry_run);
-        searches.try_for_each(|(table, columns)| database.index(table, &columns, is_filled))
+        searches.try_for_each(|(table, columns)| {
+            if is_filled { database.index(table, &columns) } else { database.index_ahead(table, &columns) }
+        })
     }
 
     /// A retry's report takes the place of the earlier one, and keeps what that retired and created.

@@ -256,8 +256,16 @@ impl Database {
     }
 
     /// Makes the indexes by which a small set finds its records. A new table is best indexed once it is full.
-    /// Until `is_filled`, it gets only the partial index, which costs less to keep up than to build.
-    pub fn index(&self, table: &Table, columns: &[String], is_filled: bool) -> Result<()> {
+    pub fn index(&self, table: &Table, columns: &[String]) -> Result<()> {
+        self.make_indexes(table, columns, true)
+    }
+
+    /// Makes only the partial index, which costs less to keep up while a table is filled than to build afterwards.
+    pub fn index_ahead(&self, table: &Table, columns: &[String]) -> Result<()> {
+        self.make_indexes(table, columns, false)
+    }
+
+    fn make_indexes(&self, table: &Table, columns: &[String], is_filled: bool) -> Result<()> {
         let columns = columns.iter().map(|name| table.column(name)).collect::<Result<Vec<_>>>()?;
         let Some(index) = KeyIndex::new(self.dialect, table, &columns) else { return Ok(()) };
         let existing = self.driver().indexes(&table.name)?;

@@ -27,8 +27,9 @@ fn a_few_rows_find_odd_keys_among_many_records(rig: &Rig) {
 
 fn bad_keys_fail_their_rows(rig: &Rig) {
     rig.sql("INSERT INTO person (code, name) VALUES ('twin', 'a'), ('TWIN', 'b')");
-    let report = rig.people("").import("code,name\n,x\ntwin,x\nab,x\nAB,x\nok,x\n");
-    assert_eq!(counts(&report), "1 inserted, 4 failed");
+    let report = rig.people("").import("code,name\n,x\ntwin,x\nab,x\nAB,x\nok,x\n1.23457E+15,x\n");
+    assert_eq!(counts(&report), "1 inserted, 5 failed");
+    assert_failed(&report, 7, "spreadsheet");
     assert_failed(&report, 2, "key is empty");
     assert_failed(&report, 3, "several records");
     assert_failed(&report, 5, "case_sensitive");

@@ -15,13 +15,12 @@ use crate::support::Engine;
 /// Code, name, quantity, site and boss, as written.
 type Row = [&'static str; 5];
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Copy)]
 struct Rules {
     site: &'static str,
     boss: &'static str,
     only: &'static str,
     copy_empty: bool,
-    absent: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -85,7 +84,7 @@ impl Model {
         }
     }
 
-    fn import(&mut self, rows: &[Row], rules: &Rules) -> Counts {
+    fn import(&mut self, rows: &[Row], rules: &Rules, absent: bool) -> Counts {
         let (before, failed) = (self.clone(), self.failed(rows, rules));
         let live: Vec<&Row> = rows
             .iter()
@@ -129,7 +128,7 @@ impl Model {
             } += 1;
         }
         self.imported.extend(written);
-        if rules.absent && rows.iter().all(|row| !row[0].is_empty()) {
+        if absent && rows.iter().all(|row| !row[0].is_empty()) {
             for code in self.imported.iter().filter(|code| rows.iter().all(|row| fold(row[0]) != **code)) {
                 counts.retired += u64::from(std::mem::take(&mut self.people.get_mut(code).unwrap().active));
             }
@@ -158,7 +157,7 @@ fn row() -> impl Strategy<Value = Row> {
         .prop_map(Row::from)
 }
 
-fn rules() -> impl Strategy<Value = (&'static str, &'static str, &'static str, bool)> {
+fn rules() -> impl Strategy<Value = Rules> {
     let missing = ["create", "create", "reject", "ignore", "keep"];
     (
         select(missing.to_vec()),
@@ -166,11 +165,13 @@ fn rules() -> impl Strategy<Value = (&'static str, &'static str, &'static str, b
         select(vec!["null", "null", "null", "null", "insert", "update"]),
         any::<bool>(),
     )
+        .prop_map(|(site, boss, only, copy_empty)| Rules { site, boss, only, copy_empty })
 }
 
-fn check(rig: &Rig, absent: bool, days: Vec<((&'static str, &'static str, &'static str, bool), Vec<Row>)>) {
+fn check(rig: &Rig, absent: bool, days: Vec<(Rules, Vec<Row>)>) {
     let (mut model, mut done) = (Model::default(), Vec::new());
-    for ((site, boss, only, copy_empty), rows) in days {
+    for (rules, rows) in days {
+        let Rules { site, boss, only, copy_empty } = rules;
         let retire = if absent { "absent: { set: { active: false } }, max_absent: 100%" } else { "" };
         rig.people(&format!(
             "case_sensitive: false, only: {only}, copy_empty: {copy_empty}, fields: {{ active: {{ value: true }}, \
@@ -179,7 +180,7 @@ fn check(rig: &Rig, absent: bool, days: Vec<((&'static str, &'static str, &'stat
         let csv: String = rows.iter().map(|row| format!("{},-\n", row.join(","))).collect();
         let before = rig.everything();
         let report = rig.import(&format!("code,name,qty,site,boss,unused\n{csv}"));
-        assert_eq!(report.set.counts(), model.import(&rows, &Rules { site, boss, only, copy_empty, absent }));
+        assert_eq!(report.set.counts(), model.import(&rows, &rules, absent));
         let folded = |table, columns| {
             Vec::from_iter(rig.table(table, columns).iter().map(|line| fold(line)).collect::<BTreeSet<_>>())
         };

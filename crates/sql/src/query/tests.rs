@@ -84,7 +84,7 @@ fn filled(address: &Address, as_store: bool) -> Database {
         Change { table: &table, write: Write::Insert, columns: &columns, records: &records, constants: &[] };
     assert_eq!(database.transaction(|| database.apply(&change)).unwrap().refused, []);
     for key in [&["name".to_owned()][..], &["qty".into(), "note".into()]] {
-        database.index(&table, key, true).unwrap();
+        database.index(&table, key).unwrap();
     }
     database
 }

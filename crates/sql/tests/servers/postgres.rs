@@ -166,7 +166,7 @@ fn a_probe_uses_the_indexes_of_a_table_with_no_statistics_and_misses_no_key() {
         .run("INSERT INTO t (code) SELECT string_agg(md5(n::text), '') FROM generate_series(1, 300) n")
         .unwrap();
     store.run("INSERT INTO t (code) VALUES (' k7'), ('\u{212a}8'), ('K9\t')").unwrap();
-    store.index(&store.describe("t").unwrap(), &["code".into()], true).unwrap();
+    store.index(&store.describe("t").unwrap(), &["code".into()]).unwrap();
     store.begin().unwrap();
     let keys: Vec<String> = (7..500).map(|n| format!("k{n}")).collect();
     let probe =
