@@ -62,6 +62,10 @@ pub enum Origin {
     Increment,
     /// The first rows only.
     Test,
+    /// Rows that callers of the API sent.
+    Push,
+    /// A file that a caller of the API sent.
+    Upload,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,11 +1,13 @@
 //! The shape of `rowlift.yaml`.
 
 use indexmap::IndexMap;
+use rowlift_connectors::http::HttpConfig;
 use rowlift_model::{FileSource, Limit, MapConfig};
 use rowlift_sql::{ServerConfig, SqlSource, SqliteConfig};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use crate::schedule::{After, ScheduleConfig, Webhook};
 use crate::tables::TableConfig;
 use crate::term::Term;
 
@@ -56,7 +58,7 @@ pub struct Environment {
     pub connections: IndexMap<String, IgnoredAny>,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Connection {
     Sqlite(SqliteConfig),
@@ -65,6 +67,7 @@ pub enum Connection {
     Mysql(ServerConfig),
     Sqlserver(ServerConfig),
     Oracle(ServerConfig),
+    Http(HttpConfig),
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -81,6 +84,9 @@ pub struct Flow {
     pub description: Option<String>,
     /// Whether staged rows go as soon as they are transformed. Failed rows stay.
     pub delete_after_processing: bool,
+    pub schedule: Option<ScheduleConfig>,
+    pub after: Option<After>,
+    pub webhooks: Vec<Webhook>,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -88,6 +94,8 @@ pub struct Flow {
 pub enum SourceConfig {
     File(FileSource),
     Sql(SqlSource),
+    /// Callers of the Import Set API send the rows.
+    Push,
 }
 
 impl SourceConfig {
@@ -95,6 +103,7 @@ impl SourceConfig {
         match self {
             SourceConfig::File(_) => "file",
             SourceConfig::Sql(_) => "sql",
+            SourceConfig::Push => "push",
         }
     }
 
@@ -102,6 +111,7 @@ impl SourceConfig {
         match self {
             SourceConfig::File(file) => file.batch_size,
             SourceConfig::Sql(sql) => sql.batch_size,
+            SourceConfig::Push => None,
         }
     }
 
@@ -112,6 +122,7 @@ impl SourceConfig {
             SourceConfig::Sql(sql) => {
                 format!("{} in {}", sql.table.as_deref().unwrap_or("a query"), sql.connection)
             }
+            SourceConfig::Push => "the Import Set API".into(),
         }
     }
 
@@ -126,6 +137,10 @@ impl SourceConfig {
 }
 
 impl Flow {
+    pub fn takes_pushes(&self) -> bool {
+        matches!(self.source, Some(SourceConfig::Push))
+    }
+
     /// Its maps, each with a name of its own: a second map into `person` is `person#2`.
     pub fn named_maps(&self) -> Vec<MapConfig> {
         let named = |(at, map): (usize, &MapConfig)| match self.maps[..at]

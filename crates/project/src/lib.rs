@@ -4,6 +4,7 @@ mod config;
 mod de;
 mod expand;
 mod project;
+mod schedule;
 pub mod secrets;
 mod tables;
 mod term;
@@ -12,5 +13,6 @@ mod validate;
 
 pub use config::{Config, Connection, Flow, SourceConfig};
 pub use project::{Diagnostic, Project, Settings};
+pub use schedule::{Condition, NextRuns, Schedule, Webhook};
 pub use tables::{check_column_name, check_table_name};
 pub use term::Term;

@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
+use rowlift_connectors::http::HttpConfig;
 use rowlift_model::names::counted;
 use rowlift_model::{Declaration, Error, Problem, Result};
 use rowlift_sql::{Address, Server};
@@ -211,8 +212,8 @@ impl Project {
         Ok(address)
     }
 
-    /// None if the project has no such connection.
-    pub fn address(&self, name: &str, secret: Lookup<'_>) -> Option<Result<Address>> {
+    /// With its secrets put in. None if the project has no such connection.
+    fn connection(&self, name: &str, secret: Lookup<'_>) -> Option<Result<Connection>> {
         let (mut node, mut found) = (self.connections.get(name)?.clone(), Vec::new());
         expand(
             &mut node,
@@ -220,18 +221,36 @@ impl Project {
             &mut found,
         );
         let connection = if found.is_empty() { de::read::<Connection>(&mut node, &mut found) } else { None };
-        let server = |server, config| Address::server(server, config, &self.folder);
-        let address = match (&connection, found.into_iter().next()) {
-            (_, Some((_, error))) => Err(error),
-            (Some(Connection::Sqlite(config)), _) => Ok(Address::sqlite(&config.path, &self.folder)),
-            (Some(Connection::Postgres(config)), _) => server(Server::Postgres, config),
-            (Some(Connection::Mysql(config)), _) => server(Server::MySql, config),
-            (Some(Connection::Sqlserver(config)), _) => server(Server::SqlServer, config),
-            (Some(Connection::Oracle(config)), _) => server(Server::Oracle, config),
-            (None, None) => Err(Error::usage("it is not complete")),
-        };
+        Some(match found.into_iter().next() {
+            Some((_, error)) => Err(error),
+            None => connection.ok_or_else(|| Error::usage("it is not complete")),
+        })
+    }
+
+    /// None if the project has no such connection.
+    pub fn address(&self, name: &str, secret: Lookup<'_>) -> Option<Result<Address>> {
+        let server = |server, config| Address::server(server, &config, &self.folder);
+        let address = self.connection(name, secret)?.and_then(|connection| match connection {
+            Connection::Sqlite(config) => Ok(Address::sqlite(&config.path, &self.folder)),
+            Connection::Postgres(config) => server(Server::Postgres, config),
+            Connection::Mysql(config) => server(Server::MySql, config),
+            Connection::Sqlserver(config) => server(Server::SqlServer, config),
+            Connection::Oracle(config) => server(Server::Oracle, config),
+            Connection::Http(_) => Err(Error::usage("it is not a database")),
+        });
         address.iter().filter_map(Address::password).for_each(secrets::conceal);
         Some(address.map_err(|error| error.at(format!("connection `{name}`"))))
+    }
+
+    pub fn is_http(&self, connection: &str) -> bool {
+        self.connections.get(connection).is_some_and(|node| node.child("http").is_some())
+    }
+
+    pub fn http(&self, name: &str, secret: Lookup<'_>) -> Result<HttpConfig> {
+        match self.connection(name, secret).transpose()? {
+            Some(Connection::Http(config)) => Ok(config),
+            _ => Err(Error::usage(format!("there is no `http` connection `{name}`"))),
+        }
     }
 
     /// The rows in a staged batch: the project's properties decide, then the source, as in ServiceNow.

@@ -48,6 +48,7 @@ pub fn validate(project: &Project, is_whole: bool) -> Checked {
         }
         checked.timezone(&["flows", name, "timezone"], flow.timezone.as_deref());
         checked.maps(project, name, flow);
+        checked.problems.extend(crate::schedule::problems(project, name, flow));
     }
     checked
 }
@@ -70,6 +71,8 @@ impl Checked {
             let error =
                 Error::usage(format!("there is no connection `{name}`")).help("add it under `connections`");
             self.report(path, error.suggest(name, project.connection_names()));
+        } else if project.is_http(name) {
+            self.report(path, Error::usage(format!("`{name}` is an `http` connection, not a database")));
         }
     }
 
@@ -85,6 +88,7 @@ impl Checked {
                 self.problems.extend(sql.check().into_iter().map(at));
                 self.warnings.extend(sql.warnings().into_iter().map(at));
             }
+            SourceConfig::Push => {}
         }
     }
 
@@ -108,6 +112,12 @@ impl Checked {
                     map.name()
                 ));
                 self.report(&path("table"), error.help("give each its own `name:`"));
+            }
+            if map.absent.is_some() && flow.takes_pushes() {
+                let error = Error::usage(
+                    "a push cannot show what is absent, so `absent` acts only with --file and --complete",
+                );
+                self.warnings.push(Problem::new(&path("absent"), error));
             }
             if map.absent.is_some() && flow.source.as_ref().is_some_and(SourceConfig::is_incremental) {
                 let error = Error::usage(

@@ -141,7 +141,7 @@ impl From<LoadFlags> for Load {
             file_options: options.source(String::new()),
             complete,
             full,
-            test: false,
+            ..Self::default()
         }
     }
 }

@@ -12,7 +12,7 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use crate::commands::Command;
-use crate::session::{Session, Status};
+use crate::session::Session;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -33,12 +33,6 @@ const AFTER_HELP: &str = "Exit status: 0 all well; 1 the run failed or a rule st
 fn main() -> ExitCode {
     let cli = Cli::parse();
     let session = Session::new(cli.global);
-    let status = cli.command.run(&session).unwrap_or_else(|error| {
-        if session.json {
-            output::json(&serde_json::json!({ "error": output::error_text(&error) }));
-        }
-        output::error(&error);
-        Status::of_error(&error)
-    });
+    let status = cli.command.run(&session).unwrap_or_else(|error| session.failed(&error));
     status.exit_code()
 }

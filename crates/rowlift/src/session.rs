@@ -9,6 +9,7 @@ use rowlift_runner::Runner;
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 
 use crate::flags::Global;
+use crate::output;
 
 /// From the least to the most serious.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -59,6 +60,15 @@ impl Session {
             _ = signal_hook::flag::register(SIGXFSZ, Arc::default());
         });
         crate::progress::showing(&self.watch, work)
+    }
+
+    /// Tells an error that left no set to report, and gives its exit status.
+    pub fn failed(&self, error: &Error) -> Status {
+        if self.json {
+            output::json(&serde_json::json!({ "error": output::error_text(error) }));
+        }
+        output::error(error);
+        Status::of_error(error)
     }
 
     /// The project, if there is one, with nothing wrong in the file itself.

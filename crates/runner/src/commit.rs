@@ -219,7 +219,7 @@ impl Runner {
     }
 
     /// Gives a set the state that its databases have been left in.
-    fn conclude(&self, set: &mut ImportSet, is_undo: bool) -> Result<()> {
+    pub(crate) fn conclude(&self, set: &mut ImportSet, is_undo: bool) -> Result<()> {
         let standing = set
             .maps
             .iter()

@@ -7,7 +7,7 @@ use rowlift_engine::{Packed, staging};
 use rowlift_model::{
     Chunk, ChunkKind, Error, FileSource, ImportSet, Mint, Origin, Phase, Result, Source, State, Store,
 };
-use rowlift_project::{Project, SourceConfig, secrets};
+use rowlift_project::{Flow, Project, SourceConfig, secrets};
 
 use crate::runner::{Runner, named_id, now};
 
@@ -33,11 +33,32 @@ pub struct Load {
     pub full: bool,
     /// Whether only the first rows are read.
     pub test: bool,
+    /// The `sys_id` of the trigger that started it.
+    pub schedule: Option<String>,
+}
+
+/// A flow's set, before it has rows.
+pub(crate) fn new_set(name: &str, flow: &Flow, label: &Label, origin: Origin) -> ImportSet {
+    ImportSet {
+        flow: name.to_owned(),
+        name: label.name.clone().or(flow.name.clone()).unwrap_or(name.to_owned()),
+        description: label.description.clone().or(flow.description.clone()),
+        delete_after_processing: flow.delete_after_processing,
+        data_source: Some(named_id("sys_data_source", name)),
+        targets: flow.maps.iter().map(|map| map.table.clone()).collect(),
+        origin,
+        ..ImportSet::default()
+    }
 }
 
 impl Runner {
     /// A load that fails once it has begun gives a cancelled set, which holds the error.
     pub fn load(&self, name: &str, load: &Load) -> Result<ImportSet> {
+        let _hold = self.hold_flow(name)?;
+        self.load_held(name, load)
+    }
+
+    pub(crate) fn load_held(&self, name: &str, load: &Load) -> Result<ImportSet> {
         let flow = self.project.flow(name)?;
         let own =
             flow.source.as_ref().ok_or_else(|| Error::usage(format!("the flow `{name}` has no source")))?;
@@ -59,16 +80,7 @@ impl Runner {
             (other, None) => other.clone(),
         };
         let folder = if load.file.is_some() { Path::new("") } else { &self.project.folder };
-        let set = ImportSet {
-            flow: name.to_owned(),
-            name: load.label.name.clone().or(flow.name.clone()).unwrap_or(name.to_owned()),
-            description: load.label.description.clone().or(flow.description.clone()),
-            delete_after_processing: flow.delete_after_processing,
-            data_source: Some(named_id("sys_data_source", name)),
-            targets: flow.maps.iter().map(|map| map.table.clone()).collect(),
-            origin,
-            ..ImportSet::default()
-        };
+        let set = ImportSet { schedule: load.schedule.clone(), ..new_set(name, flow, &load.label, origin) };
         self.stage(set, &config, folder, watermark.as_deref())
     }
 
@@ -87,6 +99,8 @@ impl Runner {
                 watermark,
                 self.watch.cancelled.clone(),
             ),
+            SourceConfig::Push => Err(Error::usage("a flow with `source: push` has no source to read")
+                .help("post its rows to `rowlift serve`, or give a file with --file")),
         }
     }
 
@@ -97,22 +111,24 @@ impl Runner {
         folder: &Path,
         watermark: Option<&str>,
     ) -> Result<ImportSet> {
+        let set = ImportSet { source: config.location(), ..set };
+        self.stage_from(set, || self.source(config, folder, watermark), config.batch_size())
+    }
+
+    pub(crate) fn stage_from(
+        &self,
+        set: ImportSet,
+        open: impl FnOnce() -> Result<Box<dyn Source + Send>>,
+        batch_size: Option<usize>,
+    ) -> Result<ImportSet> {
         let start = Instant::now();
-        let source = match self.source(config, folder, watermark) {
+        let source = match open() {
             // A mistake in the command is no failed import, and leaves no set.
             Err(error) if error.kind == rowlift_model::ErrorKind::Usage => return Err(error),
             source => source,
         };
         let (sys_id, created_by) = (Mint::default().sys_id(), self.user.clone());
-        let mut set = ImportSet {
-            sys_id,
-            created_by,
-            started_on: now(),
-            source: config.location(),
-            active: true,
-            staged: true,
-            ..set
-        };
+        let mut set = ImportSet { sys_id, created_by, started_on: now(), active: true, staged: true, ..set };
         self.watch.begin(Phase::Waiting, 0);
         let _claim = self.store.transaction(|| {
             set.number = self.store.next_set_number()?;
@@ -121,7 +137,7 @@ impl Runner {
             self.record_source(&set).and_then(|()| self.save(&set)).map(|()| claim)
         })?;
         self.watch.begin(Phase::Loading, 0);
-        let batch_size = self.project.batch_size(config.batch_size());
+        let batch_size = self.project.batch_size(batch_size);
         if let Err(error) = source.and_then(|source| self.fill(&mut set, source, batch_size, start)) {
             set.run_time = start.elapsed().as_millis() as u64;
             // If even this cannot be written, the next run finds the set abandoned and cancels it.
@@ -131,7 +147,7 @@ impl Runner {
         Ok(set)
     }
 
-    fn record_source(&self, set: &ImportSet) -> Result<()> {
+    pub(crate) fn record_source(&self, set: &ImportSet) -> Result<()> {
         let project: &Project = &self.project;
         let (Some(id), Some(source)) =
             (&set.data_source, project.config.flows.get(&set.flow).and_then(|flow| flow.source.as_ref()))

@@ -151,7 +151,7 @@ impl Runner {
         self.store.transaction(|| self.store.remember(&flow_scope(flow), WATERMARK, watermark))
     }
 
-    fn secret(&self, name: &str) -> Result<String> {
+    pub(crate) fn secret(&self, name: &str) -> Result<String> {
         let sealed = self.store.recall(SECRETS, name)?;
         let sealed = sealed.ok_or_else(|| {
             Error::usage(format!("the secret `{name}` is not set"))

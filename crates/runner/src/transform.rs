@@ -55,10 +55,10 @@ impl Report {
 
 /// What the maps did, within the open transactions.
 #[derive(Default)]
-struct Work {
-    chunks: Vec<Packed>,
+pub(crate) struct Work {
+    pub chunks: Vec<Packed>,
     /// The rule that forbids the commit, if one does.
-    stop: Option<Error>,
+    pub stop: Option<Error>,
 }
 
 const SPELLING: &str = "spelling ";
@@ -66,6 +66,13 @@ const SPELLING: &str = "spelling ";
 impl Runner {
     /// Loads a flow's source and transforms the set.
     pub fn run(&self, name: &str, load: &Load, transform: Transform) -> Result<Report> {
+        let hold = self.hold_flow(name)?;
+        let ran = self.run_held(name, load, transform);
+        drop(hold);
+        if transform.dry_run { ran } else { self.announced(name, ran) }
+    }
+
+    fn run_held(&self, name: &str, load: &Load, transform: Transform) -> Result<Report> {
         let flow = self.project.flow(name)?;
         if flow.maps.iter().any(|map| map.connection.is_some()) {
             Project::refuse(
@@ -75,7 +82,7 @@ impl Runner {
                     .collect(),
             )?;
         }
-        self.carry_on(self.load(name, load)?, transform)
+        self.carry_on(self.load_held(name, load)?, transform)
     }
 
     /// Transforms a set that has just been loaded, unless it repeats one that a crash cut short.
@@ -94,7 +101,7 @@ impl Runner {
                 && (&last.digest, &last.layout) == (&set.digest, &set.layout)
         };
         let Some(last) = last.filter(|last| is_repeat(last) && !transform.dry_run) else {
-            return self.transform(set.number, transform);
+            return self.transform_set(set.number, transform);
         };
         self.store.transaction(|| {
             self.cancel(
@@ -106,7 +113,7 @@ impl Runner {
             )
         })?;
         if last.state == State::Partial {
-            return self.transform(last.number, transform);
+            return self.transform_set(last.number, transform);
         }
         let mut last = self.edit(last.number, |last| last.was_interrupted = false)?;
         last.notices.push(format!(
@@ -118,6 +125,15 @@ impl Runner {
 
     /// An error is one that came before the transform began; any later is in the report.
     pub fn transform(&self, number: SetNumber, options: Transform) -> Result<Report> {
+        let report = self.transform_set(number, options)?;
+        // The set of an `import` is named after its table, which a flow may be too.
+        if options.dry_run || report.set.request.is_some() {
+            return Ok(report);
+        }
+        self.announced(&report.set.flow.clone(), Ok(report))
+    }
+
+    fn transform_set(&self, number: SetNumber, options: Transform) -> Result<Report> {
         let start = Instant::now();
         self.recover()?;
         let (_claim, before) = self.claim(number)?;
@@ -170,7 +186,7 @@ impl Runner {
     }
 
     /// Notes the error on the set, as far as the store still takes writes; recovery does the rest.
-    fn after_failure(&self, before: ImportSet, error: &Error) -> ImportSet {
+    pub(crate) fn after_failure(&self, before: ImportSet, error: &Error) -> ImportSet {
         let mut set = self.store.set(before.number).unwrap_or(before);
         set.error = Some(secrets::redact(&error.to_string()));
         if set.state == State::Processing {
@@ -216,13 +232,13 @@ fn check_state(set: &ImportSet, failed: bool) -> Result<()> {
     }
 }
 
-struct Transforming<'a> {
-    runner: &'a Runner,
-    databases: &'a Databases<'a>,
-    before: &'a ImportSet,
-    set: &'a mut ImportSet,
-    flow: Flow,
-    options: Transform,
+pub(crate) struct Transforming<'a> {
+    pub runner: &'a Runner,
+    pub databases: &'a Databases<'a>,
+    pub before: &'a ImportSet,
+    pub set: &'a mut ImportSet,
+    pub flow: Flow,
+    pub options: Transform,
 }
 
 impl Transforming<'_> {
@@ -318,7 +334,7 @@ impl Transforming<'_> {
             .find(|&kind| kind != ErrorKind::Usage)
             .unwrap_or(ErrorKind::Usage);
         let line = |problem: Problem| {
-            if self.set.request.is_some() {
+            if self.set.request.is_some() || matches!(self.set.origin, Origin::Push | Origin::Upload) {
                 problem.error.to_string()
             } else {
                 self.runner.project.locate(problem).to_string()
@@ -328,7 +344,7 @@ impl Transforming<'_> {
     }
 
     /// Checks all maps before any writes, and locks what they write. Returns the tables that have no key.
-    fn lock(&mut self, maps: &[MapConfig]) -> Result<Vec<(String, String)>> {
+    pub fn lock(&mut self, maps: &[MapConfig]) -> Result<Vec<(String, String)>> {
         let (plans, problems): (Vec<_>, Vec<_>) =
             maps.iter().map(|map| self.compile(map)).partition(Result::is_ok);
         if !problems.is_empty() {
@@ -359,7 +375,7 @@ impl Transforming<'_> {
             .collect())
     }
 
-    fn run_maps(&mut self, maps: &[MapConfig], settled: &mut Spellings) -> Result<Work> {
+    pub fn run_maps(&mut self, maps: &[MapConfig], settled: &mut Spellings) -> Result<Work> {
         let (runner, number) = (self.runner, self.set.number);
         let newer = runner.store.sets(SetFilter {
             after: Some(number),
@@ -385,7 +401,7 @@ impl Transforming<'_> {
             is_retry: self.options.failed,
             newer_sets: &newer.iter().map(|newer| newer.number).collect::<Vec<_>>(),
             spellings: &remembered,
-            may_settle: set.origin != Origin::Increment && !self.options.failed,
+            may_settle: !matches!(set.origin, Origin::Increment | Origin::Push) && !self.options.failed,
             window: self.options.window,
         };
         let (mut work, mut rolls, mut failed_rows) = (Work::default(), Vec::new(), Vec::new());
@@ -490,7 +506,7 @@ impl Transforming<'_> {
 
 impl Runner {
     /// Locks the store's tables that a flow writes or refers to, and brings the declared ones up to date.
-    fn declare_tables(&self, flow: &Flow) -> Result<()> {
+    pub(crate) fn declare_tables(&self, flow: &Flow) -> Result<()> {
         let mut names: IndexSet<String> =
             flow.maps.iter().filter(|map| map.connection.is_none()).map(|map| map.table.clone()).collect();
         let mut declarations = Vec::new();

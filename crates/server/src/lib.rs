@@ -4,8 +4,10 @@ mod access;
 mod account;
 mod app;
 mod error;
+mod import;
 mod listen;
 mod routes;
+mod scheduler;
 mod table;
 
 pub use account::Account;

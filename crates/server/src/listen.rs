@@ -57,6 +57,7 @@ pub fn serve(project: Arc<Project>, options: &Options, ready: impl FnOnce(&str))
     if app.runner()?.users()?.is_empty() {
         tracing::warn!("nobody can sign in yet: run `rowlift user add NAME --role admin`");
     }
+    app.runner()?.arm_triggers()?;
     let failed = |error| Error::system(format!("cannot listen on {address}: {error}"));
     // Dropping the runtime waits for blocking work, which by then is rolling back.
     let runtime = tokio::runtime::Runtime::new().map_err(failed)?;
@@ -106,6 +107,7 @@ async fn run(
     let url = format!("{}://{}", app.scheme, listener.local_addr()?);
     tracing::info!(url, "listening");
     ready(&url);
+    tokio::spawn(crate::scheduler::run(app.clone()));
     tokio::select! {
         () = accept(listener, tls, router, &connections) => {}
         () = told_to_stop() => {}

@@ -8,7 +8,11 @@ use crate::{Account, ApiError, App, access};
 
 /// All that needs an [`Account`].
 pub(crate) fn api() -> Router<App> {
-    Router::new().route("/api/rowlift/me", get(me)).merge(crate::table::routes()).fallback(unknown)
+    Router::new()
+        .route("/api/rowlift/me", get(me))
+        .merge(crate::table::routes())
+        .merge(crate::import::routes())
+        .fallback(unknown)
 }
 
 pub(crate) fn router(app: &App) -> Router {

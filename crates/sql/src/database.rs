@@ -147,6 +147,18 @@ impl Database {
         work().and_then(|done| self.commit().map(|()| done)).inspect_err(|_| self.rollback())
     }
 
+    /// Like [`Target::attempt`], around writes that make attempts of their own and may fail amid one.
+    pub fn bracket(&self, step: Attempt) -> Result<()> {
+        if step == Attempt::Discard {
+            self.driver().savepoint("ROLLBACK TO SAVEPOINT rowlift_bracket")?;
+        }
+        self.driver().savepoint(if step == Attempt::Begin {
+            "SAVEPOINT rowlift_bracket"
+        } else {
+            "RELEASE SAVEPOINT rowlift_bracket"
+        })
+    }
+
     /// A name for the open transaction, if [`Database::has_committed`] can later look it up.
     pub fn receipt(&self) -> Result<Option<String>> {
         self.driver().receipt()

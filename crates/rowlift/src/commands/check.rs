@@ -2,11 +2,13 @@ use std::sync::Arc;
 
 use rowlift_model::Result;
 use rowlift_model::names::counted;
-use rowlift_project::{Diagnostic, Project, secrets::redact};
+use rowlift_project::{Diagnostic, NextRuns, Project, secrets::redact};
 use serde_json::{Value, json};
 
 use crate::output;
 use crate::session::{Session, Status};
+
+const NEXT_RUNS: usize = 3;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,13 +26,18 @@ impl Args {
         let findings = rowlift_runner::check(&project, &session.watch, self.connect)?;
         findings.warnings.iter().for_each(|warning| output::note("warning", warning));
         findings.problems.iter().for_each(|problem| output::note("error", problem));
+        let runs = project.next_runs(NEXT_RUNS);
         if session.json {
             let (problems, warnings) = (as_json(&findings.problems), as_json(&findings.warnings));
             output::json(
-                &json!({ "ok": findings.problems.is_empty(), "problems": problems, "warnings": warnings, "connected": findings.connected }),
+                &json!({ "ok": findings.problems.is_empty(), "problems": problems, "warnings": warnings, "connected": findings.connected, "schedules": runs }),
             );
         } else {
             findings.connected.iter().for_each(|name| output::say(format!("connection `{name}` works")));
+            for NextRuns { flow, schedule, next } in &runs {
+                let next = if next.is_empty() { "when `serve` starts".into() } else { next.join(", ") };
+                output::say(format!("flow `{flow}` ({schedule}) next runs {next}"));
+            }
             let (tables, flows) = (
                 counted(project.declarations.len() as u64, "table"),
                 counted(project.config.flows.len() as u64, "flow"),

@@ -1,7 +1,7 @@
 use rowlift_model::names::listed;
 use rowlift_model::{Error, Result};
 use rowlift_project::Project;
-use rowlift_runner::{Load, Transform};
+use rowlift_runner::{Load, Step, Transform, chain_starts};
 
 use crate::flags::{LoadFlags, TrialFlags};
 use crate::session::{Session, Status};
@@ -12,9 +12,12 @@ pub struct Args {
     /// May be left out if the project has one flow
     #[arg(value_name = "FLOW")]
     flows: Vec<String>,
-    /// Run every flow, in the project's order
+    /// Run every flow that has a source to read, in the project's order
     #[arg(long, conflicts_with = "flows")]
     all: bool,
+    /// Do not go on to the flows that come `after` these
+    #[arg(long)]
+    alone: bool,
     #[command(flatten)]
     trial: TrialFlags,
     #[command(flatten)]
@@ -40,9 +43,10 @@ pub fn chosen(project: &Project, named: Vec<String>) -> Result<Vec<String>> {
 impl Args {
     pub fn run(self, session: &Session) -> Result<Status> {
         let project = session.checked_project()?;
+        let readable = project.config.flows.iter().filter(|(_, flow)| !flow.takes_pushes());
         let flows = chosen(
             &project,
-            if self.all { project.config.flows.keys().cloned().collect() } else { self.flows },
+            if self.all { readable.map(|(name, _)| name.clone()).collect() } else { self.flows },
         )?;
         if self.load.file.is_some() && flows.len() > 1 {
             return Err(
@@ -51,10 +55,30 @@ impl Args {
         }
         let (runner, load, transform) =
             (session.runner(project)?, Load::from(self.load), Transform::from(self.trial));
+        // After a dry run, the next flow would lack the records that it is waiting for.
+        let is_chained = !self.alone && !transform.dry_run;
+        let named = flows.clone();
+        let flows = if is_chained { chain_starts(&runner.project, &flows) } else { flows };
         let mut worst = Status::Well;
-        for (at, flow) in flows.iter().enumerate() {
-            worst =
-                worst.max(report::print(session, &session.watched(|| runner.run(flow, &load, transform))?));
+        for (at, first) in flows.iter().enumerate() {
+            // The flags describe the sources of the flows that were named, and no others.
+            let plain = Load::default();
+            let run = |flow: &str| {
+                let load = if named.iter().any(|named| named == flow) { &load } else { &plain };
+                session.watched(|| runner.run(flow, load, transform))
+            };
+            let mut tell = |flow: &str, step: Step<'_>| match step {
+                Step::Ran(Ok(report)) => worst = worst.max(report::print(session, report)),
+                Step::Ran(Err(error)) => worst = worst.max(session.failed(error)),
+                Step::NotRun { after } => {
+                    output::note("not run", format!("`{flow}`, which comes after `{after}`"))
+                }
+            };
+            if is_chained {
+                runner.chain(first, run, tell)
+            } else {
+                tell(first, Step::Ran(&run(first)))
+            }
             // A later flow may well depend on this one's records.
             if worst >= Status::Failed && at + 1 < flows.len() {
                 output::note("not run", listed(&flows[at + 1..]));

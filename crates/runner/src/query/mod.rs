@@ -10,7 +10,7 @@ use rowlift_model::{Batch, Column, Error, Found, ImportSet, Kind, Result, SetNum
 use rowlift_query::{Aggregation, Binder, Caller, Deadline, Field, Function, Groups, Page, Query, Selection};
 
 use crate::runner::Runner;
-pub(crate) use rows::staging_table;
+pub(crate) use rows::{place, row_id, staging_table};
 use tables::Tables;
 
 #[derive(Clone, Default)]

@@ -54,12 +54,12 @@ pub fn match_headers<'a>(table: &Table, names: impl Iterator<Item = &'a mut Stri
 }
 
 /// It ascends in the order of a scan, and tells where its row is.
-fn row_id(set: &ImportSet, row: u32, map: usize) -> String {
+pub fn row_id(set: &ImportSet, row: u32, map: usize) -> String {
     format!("{:016x}{row:012x}{map:04x}", set.number.0)
 }
 
 /// The set and the row of an id.
-fn place(id: &str) -> Option<(i64, usize)> {
+pub fn place(id: &str) -> Option<(i64, usize)> {
     Some((i64::from_str_radix(id.get(..16)?, 16).ok()?, usize::from_str_radix(id.get(16..28)?, 16).ok()?))
 }
 

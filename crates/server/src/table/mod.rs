@@ -2,8 +2,8 @@
 
 mod attachment;
 mod batch;
-mod body;
-mod call;
+pub(crate) mod body;
+pub(crate) mod call;
 mod jsonv2;
 mod params;
 mod read;

@@ -1,0 +1,3 @@
+//! Remote systems, a folder each. All that speak HTTP do so through [`http::Client`].
+
+pub mod http;

@@ -1,0 +1,154 @@
+//! Schedules as the store keeps them, in `sys_trigger`, so that they outlast a server and are shared by several.
+
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
+use rowlift_model::{Among, ErrorKind, Result, Search, State, Target};
+use rowlift_project::Schedule;
+use rowlift_sql::SetFilter;
+
+use super::Step;
+use crate::clean::Cleaned;
+use crate::load::Load;
+use crate::runner::{Runner, named_id, now, timestamp};
+use crate::transform::{Report, Transform};
+
+const TRIGGERS: &str = "sys_trigger";
+
+struct Trigger {
+    flow: String,
+    schedule: String,
+    next: Option<Timestamp>,
+}
+
+impl Trigger {
+    fn due(&self) -> Option<Timestamp> {
+        self.next.filter(|&next| next <= Timestamp::now())
+    }
+}
+
+impl Runner {
+    fn schedule(&self, flow: &str) -> Result<Option<Schedule>> {
+        let config = self.project.config.flows.get(flow).and_then(|flow| flow.schedule.as_ref());
+        config.map(|config| config.read()).transpose()
+    }
+
+    fn triggers(&self) -> Result<Vec<Trigger>> {
+        let table = self.store.describe(TRIGGERS)?;
+        let columns = [table.column("name")?, table.column("schedule")?, table.column("next_action")?];
+        let mut triggers = Vec::new();
+        self.store.find(&Search { table: &table, columns: &columns, among: Among::All }, &mut |records| {
+            triggers.extend((0..records.len()).map(|record| {
+                let [flow, schedule, next] = [0, 1, 2].map(|at| records.get(record, at).as_str());
+                let next = next.parse::<DateTime>().and_then(|next| TimeZone::UTC.to_timestamp(next)).ok();
+                Trigger { flow: flow.into(), schedule: schedule.into(), next }
+            }));
+            Ok(())
+        })?;
+        Ok(triggers)
+    }
+
+    /// Within a transaction.
+    fn arm(
+        &self,
+        flow: &str,
+        schedule: Option<&Schedule>,
+        next: Option<Timestamp>,
+        ran: Option<Timestamp>,
+    ) -> Result<()> {
+        let mut values = vec![
+            ("name", Some(flow.to_owned())),
+            ("schedule", schedule.map(Schedule::to_string)),
+            ("next_action", next.map(timestamp)),
+        ];
+        values.extend(ran.map(|ran| ("last_run", Some(timestamp(ran)))));
+        self.store.record(TRIGGERS, &named_id(TRIGGERS, flow), (&now(), &self.user), &values)
+    }
+
+    /// As a server starts. A schedule that has not changed keeps its time, so a missed run is still due.
+    pub fn arm_triggers(&self) -> Result<()> {
+        let flows = &self.project.config.flows;
+        if flows.values().all(|flow| flow.schedule.is_none()) && self.triggers()?.is_empty() {
+            return Ok(());
+        }
+        self.store.transaction(|| {
+            self.store.lock(&[TRIGGERS.into()])?;
+            let (known, now) = (self.triggers()?, Timestamp::now());
+            // The record of a schedule that has gone stays, since sets refer to it.
+            for trigger in known.iter().filter(|trigger| !trigger.schedule.is_empty()) {
+                if self.schedule(&trigger.flow)?.is_none() {
+                    self.arm(&trigger.flow, None, None, None)?;
+                }
+            }
+            for flow in flows.keys() {
+                let Some(schedule) = self.schedule(flow)? else { continue };
+                let is_armed = |trigger: &Trigger| {
+                    trigger.flow == *flow
+                        && trigger.schedule == schedule.to_string()
+                        && trigger.next.is_some()
+                };
+                if !known.iter().any(is_armed) {
+                    self.arm(flow, Some(&schedule), schedule.next(now, now).or(Some(now)), None)?;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// The flows whose time has come.
+    pub fn due_flows(&self) -> Result<Vec<String>> {
+        let is_ours =
+            |flow: &String| self.project.config.flows.get(flow).is_some_and(|flow| flow.schedule.is_some());
+        let due = self.triggers()?.into_iter().filter(|trigger| trigger.due().is_some());
+        Ok(due.map(|trigger| trigger.flow).filter(is_ours).collect())
+    }
+
+    /// Runs a flow's chain if it is due and no other server has taken it. The trigger moves on only
+    /// afterwards, so a chain that is cut short stays due, and goes on from where it was.
+    pub fn fire(&self, first: &str, mut tell: impl FnMut(&str, Step<'_>)) -> Result<()> {
+        let Some(_hold) = self.try_hold(&format!("trigger {first}"))? else { return Ok(()) };
+        let due = self.triggers()?.iter().find(|trigger| trigger.flow == first).and_then(Trigger::due);
+        let (Some(due), Some(schedule)) = (due, self.schedule(first)?) else { return Ok(()) };
+        let (start, id) = (Timestamp::now(), named_id(TRIGGERS, first));
+        let load = Load { schedule: Some(id.clone()), ..Load::default() };
+        let mut is_put_off = false;
+        let run = |flow: &str| {
+            let ran = match self.ran_since(flow, &id, due)?.filter(|_| !matches!(schedule, Schedule::Now)) {
+                Some(report) => Ok(report),
+                None => self.run(flow, &load, Transform::default()),
+            };
+            let error = ran.as_ref().map_or_else(Some, |report| report.error.as_ref());
+            is_put_off |= error.is_some_and(|error| error.kind == ErrorKind::Cancelled)
+                || ran.as_ref().is_err_and(|error| error.kind == ErrorKind::Busy);
+            ran
+        };
+        self.chain(first, run, &mut tell);
+        if is_put_off || self.watch.advance(0).is_err() {
+            return Ok(());
+        }
+        let next = schedule.next(due, Timestamp::now());
+        self.store.transaction(|| self.arm(first, Some(&schedule), next, Some(start)))
+    }
+
+    /// The run that this firing has already made, before it was cut short.
+    fn ran_since(&self, flow: &str, trigger: &str, due: Timestamp) -> Result<Option<Report>> {
+        const LOOKED_AT: usize = 100;
+        let filter = SetFilter { flow: Some(flow), limit: Some(LOOKED_AT), ..SetFilter::default() };
+        let newest =
+            self.store.sets(filter)?.into_iter().find(|set| set.schedule.as_deref() == Some(trigger));
+        let has_ended = |state: State, only_stages: bool| {
+            matches!(state, State::Processed | State::Undone) || (state == State::Loaded && only_stages)
+        };
+        Ok(newest
+            .filter(|set| set.started_on >= timestamp(due) && has_ended(set.state, set.targets.is_empty()))
+            .map(|set| Report { error: None, ..Report::of_load(set) }))
+    }
+
+    /// Retention as the project sets it. None if another server is at it.
+    pub fn retain(&self) -> Result<Option<Cleaned>> {
+        let config = &self.project.config;
+        self.try_hold("retention")?
+            .map(|_hold| self.clean(config.keep_staged, config.keep_undo, false))
+            .transpose()
+    }
+}
