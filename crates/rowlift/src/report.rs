@@ -3,61 +3,16 @@
 use rowlift_model::names::{counted, grouped};
 use rowlift_model::{Counts, ImportSet, MapReport, State};
 use rowlift_runner::{Details, ErrorGroup, RecordChange, Report};
-use serde_json::{Map, Value, json};
 
 use crate::output::{self, brief, say};
 use crate::session::{Session, Status};
-
-fn merged(parts: impl IntoIterator<Item = Value>) -> Map<String, Value> {
-    parts
-        .into_iter()
-        .filter_map(|part| if let Value::Object(members) = part { Some(members) } else { None })
-        .flatten()
-        .collect()
-}
-
-pub fn summary_json(set: &ImportSet) -> Map<String, Value> {
-    let head = json!({ "set": set.number.to_string(), "state": set.state, "rows": set.rows });
-    merged([head, json!(set.counts()), json!({ "maps": set.maps })])
-}
-
-/// The summary with the columns of `sys_import_set`.
-pub fn record_json(set: &ImportSet) -> Map<String, Value> {
-    let typed = |(name, text): (&str, Option<String>)| {
-        let is_text = !(name.starts_with("total_")
-            || matches!(name, "row_count" | "run_time" | "active" | "delete_after_processing"));
-        (
-            name.to_owned(),
-            text.map_or(
-                Value::Null,
-                |text| if is_text { text.into() } else { text.parse().unwrap_or_default() },
-            ),
-        )
-    };
-    let columns = Value::Object(set.columns().into_iter().map(typed).collect());
-    merged([
-        summary_json(set).into(),
-        json!({ "sys_id": set.sys_id }),
-        columns,
-        json!({ "source": set.source, "error": set.error }),
-    ])
-}
-
-pub fn with_details(summary: Map<String, Value>, details: &Details) -> Map<String, Value> {
-    let mut details = merged([json!(details)]);
-    details.retain(|_, value| *value != json!([]) && *value != json!({}));
-    merged([summary.into(), details.into()])
-}
 
 /// Prints the report of a run, and gives its exit status.
 pub fn print(session: &Session, report: &Report) -> Status {
     let Report { set, details, dry_run, error } = report;
     set.load_notices.iter().chain(&set.notices).for_each(|notice| output::note("notice", notice));
     if session.json {
-        let mut line = with_details(summary_json(set), details);
-        line.extend(dry_run.then(|| ("dry_run".into(), true.into())));
-        line.extend(error.as_ref().map(|error| ("error".into(), output::error_text(error).into())));
-        output::json(&line);
+        output::json(&report.json());
     } else {
         let outcome = match (error, set.state) {
             (None, _) if *dry_run => "dry run, nothing written".into(),

@@ -14,7 +14,6 @@ use crate::runner::{Runner, now};
 
 /// The scope under which the store remembers users.
 const USERS: &str = "user";
-const LONGEST_NAME: usize = 100;
 
 /// Each may do all that the ones before it may.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -88,6 +87,8 @@ pub struct ApiKey {
 }
 
 impl User {
+    pub const LONGEST_NAME: usize = 100;
+
     pub fn is_limited(&self) -> bool {
         !self.tables.is_empty() || !self.flows.is_empty()
     }
@@ -130,11 +131,11 @@ pub fn random_secret() -> Result<String> {
 /// A colon would end the name in Basic authentication.
 fn check_name(name: &str) -> Result<()> {
     let is_plain = name.chars().all(|c| c.is_alphanumeric() || "._-@+".contains(c));
-    if is_plain && (1..=LONGEST_NAME).contains(&name.len()) {
+    if is_plain && (1..=User::LONGEST_NAME).contains(&name.len()) {
         return Ok(());
     }
     Err(Error::usage(format!("`{name}` cannot be a name"))
-        .help(format!("use up to {LONGEST_NAME} letters, digits and . _ - @ +")))
+        .help(format!("use up to {} letters, digits and . _ - @ +", User::LONGEST_NAME)))
 }
 
 impl Runner {
@@ -145,6 +146,11 @@ impl Runner {
                 .map_err(|_| Error::system(format!("the store's entry for the user `{name}` is damaged")))
         };
         self.store.recall_all(USERS)?.into_iter().map(read).collect()
+    }
+
+    /// The tables that a project or an `import` has made in the store.
+    pub fn declared_tables(&self) -> Result<Vec<String>> {
+        Ok(self.store.declarations()?.iter().map(|table| table.name.clone()).collect())
     }
 
     fn named_user(&self, name: &str) -> Result<User> {

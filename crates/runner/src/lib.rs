@@ -15,6 +15,7 @@ mod query;
 mod records;
 mod runner;
 mod schedule;
+pub mod summary;
 mod transform;
 mod undo;
 

@@ -6,6 +6,7 @@ use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use rowlift_project::Project;
 use rowlift_runner::{Role, User};
+use serde_json::{Map, Value};
 
 use crate::{ApiError, ApiResult};
 
@@ -25,6 +26,7 @@ const IMPORT_TABLES: [&str; 7] = [
 pub struct Account {
     pub(crate) user: Arc<User>,
     pub(crate) project: Arc<Project>,
+    pub(crate) declared: Arc<[String]>,
 }
 
 /// What a table's name stands for.
@@ -49,7 +51,8 @@ impl Account {
 
     /// Asked for each table that a request reaches, also by a dot-walk, a join or a display value.
     pub fn may_read(&self, table: &str) -> ApiResult<()> {
-        let is_named = !self.user.is_limited() || self.user.tables.iter().any(|named| named == table);
+        let is_named =
+            !self.user.is_limited() || self.user.tables.iter().any(|named| named.eq_ignore_ascii_case(table));
         let is_allowed = match self.holding(table) {
             Holding::Records => is_named,
             Holding::Imports => is_named && self.user.role >= Role::ImportSetLoader,
@@ -83,18 +86,28 @@ impl Account {
         !self.user.is_limited() || self.user.flows.iter().any(|named| named == flow)
     }
 
-    fn holding(&self, table: &str) -> Holding<'_> {
+    /// Of a set's JSON. Its changes and conflicts quote records of any table that the flow reaches.
+    pub(crate) fn visible_part(&self, mut set: Map<String, Value>) -> Map<String, Value> {
+        set.retain(|name, _| !(self.user.is_limited() && ["changes", "conflicts"].contains(&name.as_str())));
+        set
+    }
+
+    fn holding<'a>(&self, table: &'a str) -> Holding<'a> {
         // SQLite finds a table whatever the case of its name.
-        let name = table.to_ascii_lowercase();
-        if name.starts_with("rowlift_") || name.starts_with("sqlite_") {
-            return Holding::Internals;
-        }
-        if IMPORT_TABLES.contains(&name.as_str()) {
-            return Holding::Imports;
-        }
-        let mut flows = self.project.config.flows.keys();
-        match name.strip_prefix("u_").and_then(|name| flows.find(|flow| flow.eq_ignore_ascii_case(name))) {
-            Some(flow) if self.project.declaration(table).is_none() => Holding::Staged { flow },
+        let starts =
+            |prefix: &str| table.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix));
+        let is_declared = || {
+            self.project.declaration(table).is_some()
+                || self.declared.iter().any(|name| name.eq_ignore_ascii_case(table))
+        };
+        match table {
+            _ if starts("rowlift_") || starts("sqlite_") => Holding::Internals,
+            _ if IMPORT_TABLES.iter().any(|name| name.eq_ignore_ascii_case(table)) => Holding::Imports,
+            _ if is_declared() => Holding::Records,
+            // A schema's name would lead round these rules, and to other people's tables.
+            _ if starts("pg_") || starts("pragma_") || table.contains(['.', '"']) => Holding::Internals,
+            // Also of a flow that has left the project, and of `rowlift import`.
+            _ if starts("u_") => Holding::Staged { flow: &table["u_".len()..] },
             _ => Holding::Records,
         }
     }

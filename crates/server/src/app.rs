@@ -10,12 +10,14 @@ use rowlift_runner::Runner;
 use tokio::sync::Semaphore;
 
 use crate::access::Access;
+use crate::metrics::Metrics;
+use crate::runs::Runs;
 use crate::{Account, ApiError, ApiResult};
 
 const READERS: usize = 16;
 const WRITERS: usize = 8;
 /// Whom work is stamped with that no user asked for.
-const SYSTEM_USER: &str = "system";
+pub(crate) const SYSTEM_USER: &str = "system";
 
 /// The router's state. Cheap to clone.
 #[derive(Clone)]
@@ -25,6 +27,8 @@ pub struct Shared {
     pub project: Arc<Project>,
     /// `http` or `https`.
     pub scheme: &'static str,
+    pub(crate) metrics: Metrics,
+    pub(crate) runs: Runs,
     pub(crate) access: Access,
     pub(crate) tables: crate::table::Memory,
     pub(crate) pushes: crate::import::Queues,
@@ -54,6 +58,8 @@ impl App {
         Ok(Self(Arc::new(Shared {
             project,
             scheme,
+            metrics: Metrics::new(),
+            runs: Runs::default(),
             access: Access::new()?,
             tables: Default::default(),
             pushes: Default::default(),

@@ -5,8 +5,13 @@ mod account;
 mod app;
 mod error;
 mod import;
+mod limits;
 mod listen;
+mod metrics;
+mod observe;
+mod openapi;
 mod routes;
+mod runs;
 mod scheduler;
 mod table;
 
@@ -15,3 +20,4 @@ pub use app::App;
 pub use error::{ApiError, ApiResult};
 pub use listen::{Options, Tls, serve};
 pub use rowlift_runner::Role;
+pub use tracing::level_filters::LevelFilter;

@@ -3,6 +3,7 @@
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,22 +20,26 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
+use tokio_io_timeout::TimeoutStream;
 use tokio_rustls::TlsAcceptor;
 use tower::ServiceExt;
+use tracing::level_filters::LevelFilter;
 
-use crate::{App, routes};
+use crate::{App, limits, observe, routes};
 
-/// For a TLS handshake, and for a request's head.
-const HEAD_TIME: Duration = Duration::from_secs(30);
 /// How long work may go on after a signal.
 const GRACE: Duration = Duration::from_secs(20);
+/// How long cancelled requests then have to tell their callers so.
+const FAREWELL: Duration = Duration::from_secs(5);
 
 pub struct Options {
     pub listen: String,
     pub tls: Option<Tls>,
     /// Whether plain HTTP is allowed beyond loopback.
     pub plain_http: bool,
+    pub log_level: LevelFilter,
 }
 
 pub struct Tls {
@@ -46,12 +51,7 @@ pub struct Tls {
 pub fn serve(project: Arc<Project>, options: &Options, ready: impl FnOnce(&str)) -> Result<()> {
     let address = address(options)?;
     let tls = options.tls.as_ref().map(acceptor).transpose()?;
-    _ = tracing_subscriber::fmt()
-        .json()
-        .flatten_event(true)
-        .with_target(false)
-        .with_writer(io::stderr)
-        .try_init();
+    let _log = observe::start_log(options.log_level);
     let app = App::new(project, if tls.is_some() { "https" } else { "http" })?;
     app.runner()?.declare_all()?;
     if app.runner()?.users()?.is_empty() {
@@ -64,7 +64,7 @@ pub fn serve(project: Arc<Project>, options: &Options, ready: impl FnOnce(&str))
     runtime.block_on(run(&app, address, tls, ready)).map_err(failed)
 }
 
-fn address(Options { listen, tls, plain_http }: &Options) -> Result<SocketAddr> {
+fn address(Options { listen, tls, plain_http, .. }: &Options) -> Result<SocketAddr> {
     let address = listen.to_socket_addrs().ok().and_then(|mut found| found.next()).ok_or_else(|| {
         Error::usage(format!("`{listen}` is not an address with a port")).help("such as 127.0.0.1:8080")
     })?;
@@ -103,33 +103,35 @@ async fn run(
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
     };
     let listener = TcpListener::bind(address).await?;
-    let (router, connections) = (routes::router(app), GracefulShutdown::new());
+    let connections = GracefulShutdown::new();
     let url = format!("{}://{}", app.scheme, listener.local_addr()?);
     tracing::info!(url, "listening");
     ready(&url);
     tokio::spawn(crate::scheduler::run(app.clone()));
     tokio::select! {
-        () = accept(listener, tls, router, &connections) => {}
+        () = accept(app, listener, tls, &connections) => {}
         () = told_to_stop() => {}
     }
     tracing::info!("stopping");
     app.stop();
-    tokio::select! {
-        () = connections.shutdown() => {}
-        () = sleep(GRACE) => {}
-        () = told_to_stop() => {}
-    }
+    let mut finished = pin!(async { tokio::join!(connections.shutdown(), app.runs.ended()) });
+    let has_finished = tokio::select! {
+        _ = &mut finished => true,
+        () = sleep(GRACE) => false,
+        () = told_to_stop() => false,
+    };
     app.cancel();
+    if !has_finished {
+        tracing::warn!("rolling back the work that has not finished");
+        _ = timeout(FAREWELL, finished).await;
+    }
     Ok(())
 }
 
-async fn accept(
-    listener: TcpListener,
-    tls: Option<TlsAcceptor>,
-    router: Router,
-    connections: &GracefulShutdown,
-) {
+async fn accept(app: &App, listener: TcpListener, tls: Option<TlsAcceptor>, connections: &GracefulShutdown) {
+    let (router, places) = (routes::router(app), Arc::new(Semaphore::new(limits::CONNECTIONS)));
     loop {
+        let place = places.clone().acquire_owned().await;
         let (stream, peer) = match listener.accept().await {
             Ok(accepted) => accepted,
             Err(error) => {
@@ -140,12 +142,22 @@ async fn accept(
             }
         };
         _ = stream.set_nodelay(true);
-        let (tls, router, watcher) = (tls.clone(), router.clone(), connections.watcher());
+        let mut stream = Box::pin(TimeoutStream::new(stream));
+        stream.as_mut().set_write_timeout_pinned(Some(limits::PATIENCE));
+        let (app, tls, router, watcher) = (app.clone(), tls.clone(), router.clone(), connections.watcher());
         tokio::spawn(async move {
-            let Some(tls) = tls else { return converse(stream, peer, router, watcher).await };
-            if let Ok(Ok(stream)) = timeout(HEAD_TIME, tls.accept(stream)).await {
-                converse(stream, peer, router, watcher).await;
+            let _place = place;
+            app.metrics.connections.inc();
+            match tls {
+                None => converse(stream, peer, router, watcher).await,
+                Some(tls) => tokio::select! {
+                    shaken = timeout(limits::PATIENCE, tls.accept(stream)) => if let Ok(Ok(stream)) = shaken {
+                        converse(stream, peer, router, watcher).await;
+                    },
+                    () = app.stopped() => {}
+                },
             }
+            app.metrics.connections.dec();
         });
     }
 }
@@ -162,8 +174,26 @@ async fn converse(
     });
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
-        .header_read_timeout(HEAD_TIME)
+        .header_read_timeout(limits::PATIENCE)
+        .max_buf_size(limits::HEAD_BYTES)
         .serve_connection(TokioIo::new(stream), service);
     // A client that hangs up is no failure of the server's.
     _ = watcher.watch(connection).await;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Only the decision is tested, so nothing is bound.
+    #[test]
+    fn plain_http_stays_on_loopback_unless_asked_for() {
+        let is_allowed = |listen: &str, plain_http| {
+            address(&Options { listen: listen.into(), tls: None, plain_http, log_level: LevelFilter::OFF })
+                .is_ok()
+        };
+        assert!(is_allowed("127.0.0.1:80", false) && is_allowed("[::1]:80", false));
+        assert!(!is_allowed("0.0.0.0:80", false) && !is_allowed("[::]:80", false));
+        assert!(is_allowed("0.0.0.0:80", true));
+    }
 }

@@ -1,29 +1,46 @@
 //! The one list of routes.
 
-use axum::routing::get;
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::StatusCode;
+use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
 use serde_json::{Value, json};
 
-use crate::{Account, ApiError, App, access};
+use crate::{Account, ApiError, ApiResult, App, access, limits, metrics, observe, openapi, runs};
 
 /// All that needs an [`Account`].
 pub(crate) fn api() -> Router<App> {
     Router::new()
         .route("/api/rowlift/me", get(me))
+        .route("/metrics", get(metrics::show))
+        .route("/openapi.json", get(async || Json(openapi::document())))
+        .merge(runs::routes())
         .merge(crate::table::routes())
         .merge(crate::import::routes())
         .fallback(unknown)
 }
 
+/// All that does not.
+pub(crate) fn open() -> Router<App> {
+    Router::new()
+        .route("/healthz", get(health))
+        .route("/oauth_token.do", post(access::grant).layer(DefaultBodyLimit::max(limits::SIGN_IN_BYTES)))
+}
+
 pub(crate) fn router(app: &App) -> Router {
     api()
+        .layer(DefaultBodyLimit::max(limits::BODY_BYTES))
         .layer(middleware::from_fn_with_state(app.clone(), access::gate))
-        .route("/healthz", get(health))
+        .merge(open())
+        .layer(middleware::from_fn_with_state(app.clone(), observe::observe))
         .with_state(app.clone())
 }
 
-async fn health() -> Json<Value> {
-    Json(json!({ "status": "ok" }))
+async fn health(State(app): State<App>) -> ApiResult<Json<Value>> {
+    if !access::can_read_users(&app).await {
+        return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "The store cannot be read"));
+    }
+    Ok(Json(json!({ "status": "ok" })))
 }
 
 async fn me(Account { user, .. }: Account) -> Json<Value> {

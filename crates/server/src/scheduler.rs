@@ -5,18 +5,20 @@ use std::time::{Duration, Instant};
 
 use rowlift_model::Result;
 use rowlift_project::secrets::redact;
-use rowlift_runner::{Runner, Step};
+use rowlift_runner::Runner;
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::sleep;
 
 use crate::App;
+use crate::app::SYSTEM_USER;
+use crate::runs::{Action, Running};
 
 const TICK: Duration = Duration::from_millis(500);
 /// After the store has failed.
 const RESPITE: Duration = Duration::from_secs(30);
 const RETENTION_EVERY: Duration = Duration::from_secs(3600);
 
-/// Ends when the server is told to stop. Runs that are under way are then cancelled with all other work.
+/// Ends when the server is told to stop. Runs that are under way then finish or roll back, as all others do.
 pub(crate) async fn run(app: App) {
     tokio::select! {
         _ = async { tokio::join!(fire_due(&app), retain(&app)) } => {}
@@ -44,7 +46,17 @@ async fn fire_due(app: &App) {
 }
 
 async fn fire(app: App, flow: String) {
-    if !attempt(&app, "a schedule", move |runner| runner.fire(&flow, log)).await {
+    // While a run that somebody started lasts, the flow stays due.
+    let Ok(running) = Running::begin(&app, &flow, Action::Run, SYSTEM_USER) else { return };
+    let work = move |runner: &Runner, running: &mut Running| {
+        runner.fire(&flow, |flow, step| running.step(flow, step))?;
+        // Or else it would start again at once. The cancelled runner can no longer wait to write.
+        if running.run.is_cancelled() && !app.is_stopping() {
+            app.runner()?.skip_due(&flow)?;
+        }
+        Ok(())
+    };
+    if !spawn_blocking(move || running.work(work)).await.unwrap_or(false) {
         sleep(RESPITE).await;
     }
 }
@@ -85,24 +97,4 @@ async fn attempt(
         done.is_ok()
     };
     spawn_blocking(logged).await.unwrap_or(false)
-}
-
-fn log(flow: &str, step: Step<'_>) {
-    let report = match step {
-        Step::Ran(Ok(report)) => report,
-        Step::Ran(Err(error)) => {
-            return tracing::error!(flow, error = redact(&error.to_string()), "a scheduled run failed");
-        }
-        Step::NotRun { after } => return tracing::warn!(flow, after, "a chained flow was not run"),
-    };
-    let (set, rows, failed_rows) = (report.set.number.to_string(), report.set.rows, report.set.failed_rows);
-    for notice in &report.set.notices {
-        tracing::info!(flow, set, notice, "notice");
-    }
-    match &report.error {
-        Some(error) => {
-            tracing::error!(flow, set, error = redact(&error.to_string()), "a scheduled run failed")
-        }
-        None => tracing::info!(flow, set, rows, failed_rows, "a scheduled run finished"),
-    }
 }

@@ -1,9 +1,10 @@
 use rowlift_model::{Result, SetNumber};
 use rowlift_runner::Label;
+use rowlift_runner::summary;
 
 use crate::flags::LabelFlags;
+use crate::output;
 use crate::session::{Session, Status};
-use crate::{output, report};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,7 +26,7 @@ impl Args {
             set.active = self.active.unwrap_or(set.active);
         })?;
         if session.json {
-            output::json(&report::record_json(&set));
+            output::json(&summary::record_json(&set));
         } else {
             output::say(format!(
                 "{} is named \"{}\" and is {}active.",

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use rowlift_model::Result;
-use rowlift_server::{Options, Tls};
+use rowlift_server::{LevelFilter, Options, Tls};
 use serde_json::json;
 
 use crate::output;
@@ -21,6 +21,9 @@ pub struct Args {
     /// Allow plain HTTP beyond loopback, as behind a proxy that does the TLS
     #[arg(long, conflicts_with = "tls_cert")]
     plain_http: bool,
+    /// error, warn, or info, which logs each request
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    log_level: LevelFilter,
 }
 
 impl Args {
@@ -29,7 +32,8 @@ impl Args {
         let project = session.project()?;
         let project = if project.exists { session.checked_project()? } else { project };
         let tls = self.tls_cert.zip(self.tls_key).map(|(certificate, key)| Tls { certificate, key });
-        let options = Options { listen: self.listen, tls, plain_http: self.plain_http };
+        let options =
+            Options { listen: self.listen, tls, plain_http: self.plain_http, log_level: self.log_level };
         rowlift_server::serve(project, &options, |url| match session.json {
             true => output::json(&json!({ "url": url })),
             false => output::say(format!("Listening on {url}")),

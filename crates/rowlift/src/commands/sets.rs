@@ -2,6 +2,7 @@ use rowlift_model::names::grouped;
 use rowlift_model::{Counts, ImportSet, Result, State};
 use rowlift_query::Query;
 use rowlift_runner::Runner;
+use rowlift_runner::summary;
 
 use crate::session::{Session, Status};
 use crate::{output, report};
@@ -22,7 +23,7 @@ impl Args {
         let runner = Runner::existing(session.project()?, session.watch.clone())?;
         let sets = runner.map(|runner| runner.sets(query, limit)).transpose()?.unwrap_or_default();
         if session.json {
-            sets.iter().for_each(|set| output::json(&report::record_json(set)));
+            sets.iter().for_each(|set| output::json(&summary::record_json(set)));
         } else if sets.is_empty() {
             output::say(if self.query.is_some() {
                 "No import set matches."

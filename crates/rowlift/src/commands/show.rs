@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use rowlift_model::names::counted;
 use rowlift_model::{ImportSet, Result, SetNumber, State};
 use rowlift_runner::Runner;
+use rowlift_runner::summary;
 use serde_json::json;
 
 use crate::output::{self, say};
@@ -40,7 +41,7 @@ impl Args {
         let details = runner.details(&set, self.changes)?;
         let notices: Vec<&String> = set.load_notices.iter().chain(&set.notices).collect();
         if session.json {
-            let mut line = report::with_details(report::record_json(&set), &details);
+            let mut line = summary::with_details(summary::record_json(&set), &details);
             line.insert("notices".into(), json!(notices));
             output::json(&line);
             return Ok(Status::Well);

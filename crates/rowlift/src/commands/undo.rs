@@ -1,6 +1,6 @@
 use rowlift_model::names::{counted, grouped};
 use rowlift_model::{Error, Result, SetNumber};
-use serde_json::json;
+use rowlift_runner::summary::undo_json;
 
 use crate::output::{self, say};
 use crate::session::{Session, Status};
@@ -23,20 +23,15 @@ impl Args {
         let mut runner = session.existing()?;
         runner.to = self.to;
         let (set, undone) = session.watched(|| runner.undo(self.set, self.dry_run))?;
-        let (removed, restored) =
-            if undone.conflicting == 0 { (undone.removed, undone.restored) } else { (0, 0) };
         if session.json {
-            let (number, conflicts) = (set.number.to_string(), &undone.conflicts);
-            output::json(
-                &json!({ "set": number, "state": set.state, "removed": removed, "restored": restored, "conflicting": undone.conflicting, "conflicts": conflicts, "dry_run": self.dry_run }),
-            );
+            output::json(&undo_json(&set, &undone, self.dry_run));
         } else if undone.conflicting == 0 {
             let verb = if self.dry_run { "can be undone, with" } else { "undone:" };
             say(format!(
                 "{} {verb} {} removed and {} restored",
                 set.number,
-                counted(removed, "record"),
-                grouped(restored)
+                counted(undone.removed, "record"),
+                grouped(undone.restored)
             ));
         } else {
             undone

@@ -16,6 +16,8 @@ mod push;
 mod query;
 mod records;
 mod rig;
+mod roles;
+mod runs;
 mod schedules;
 mod served;
 mod support;

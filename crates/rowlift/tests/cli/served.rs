@@ -77,9 +77,18 @@ impl Served {
         self.request("POST", path).json(body).reply()
     }
 
-    /// Sends SIGTERM, and gives the exit status.
-    pub fn stop(mut self) -> Option<i32> {
+    /// Sends SIGTERM.
+    pub fn signal(&self) {
         assert!(Command::new("kill").arg(self.child.id().to_string()).status().unwrap().success());
+    }
+
+    /// Sends SIGTERM, and gives the exit status.
+    pub fn stop(self) -> Option<i32> {
+        self.signal();
+        self.wait()
+    }
+
+    pub fn wait(mut self) -> Option<i32> {
         self.child.wait().unwrap().code()
     }
 }

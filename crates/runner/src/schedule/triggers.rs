@@ -130,6 +130,13 @@ impl Runner {
         self.store.transaction(|| self.arm(first, Some(&schedule), next, Some(start)))
     }
 
+    /// Moves a due flow on to its next time without running it.
+    pub fn skip_due(&self, flow: &str) -> Result<()> {
+        let due = self.triggers()?.iter().find(|trigger| trigger.flow == flow).and_then(Trigger::due);
+        let (Some(due), Some(schedule)) = (due, self.schedule(flow)?) else { return Ok(()) };
+        self.store.transaction(|| self.arm(flow, Some(&schedule), schedule.next(due, Timestamp::now()), None))
+    }
+
     /// The run that this firing has already made, before it was cut short.
     fn ran_since(&self, flow: &str, trigger: &str, due: Timestamp) -> Result<Option<Report>> {
         const LOOKED_AT: usize = 100;

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use rowlift_runner::{Runner, User};
+use rowlift_model::Result;
+use rowlift_runner::{ApiKey, Runner, User};
 
 use crate::app::{locked, off_thread};
 use crate::{ApiResult, App};
@@ -20,8 +21,11 @@ pub struct Directory {
 }
 
 pub struct Users {
+    /// The names of the store's declared tables, which the rules on reading need.
+    pub declared: Arc<[String]>,
     read_at: Instant,
     by_name: HashMap<String, Arc<User>>,
+    by_key_digest: HashMap<String, Arc<User>>,
 }
 
 impl Directory {
@@ -36,22 +40,45 @@ impl Directory {
         }
         let (app, runner, read_at) = (app.clone(), kept.take(), Instant::now());
         let (users, runner) = off_thread(move || {
+            let read = |runner: &Runner| -> Result<Users> {
+                Ok(Users {
+                    declared: runner.declared_tables()?.into(),
+                    ..Users::new(runner.users()?, read_at)
+                })
+            };
             // A connection that the database has closed is no reason to refuse a request.
-            if let Some((users, runner)) = runner.and_then(|runner| Some((runner.users().ok()?, runner))) {
+            if let Some((users, runner)) = runner.and_then(|runner| Some((read(&runner).ok()?, runner))) {
                 return Ok((users, runner));
             }
             let runner = app.runner()?;
-            Ok((runner.users()?, runner))
+            Ok((read(&runner)?, runner))
         })
         .await?;
-        let by_name = users.into_iter().map(|user| (user.name.clone(), Arc::new(user))).collect();
-        let users = Arc::new(Users { read_at, by_name });
+        let users = Arc::new(users);
         (*kept, *locked(&self.latest)) = (Some(runner), Some(users.clone()));
         Ok(users)
     }
 }
 
 impl Users {
+    pub fn new(users: Vec<User>, read_at: Instant) -> Self {
+        let mut all = Self {
+            declared: Arc::default(),
+            read_at,
+            by_name: HashMap::new(),
+            by_key_digest: HashMap::new(),
+        };
+        for user in users.into_iter().map(Arc::new) {
+            all.by_key_digest.extend(user.keys.iter().map(|key| (key.digest.clone(), user.clone())));
+            all.by_name.insert(user.name.clone(), user);
+        }
+        all
+    }
+
+    pub fn with_key(&self, key: &str) -> Option<Arc<User>> {
+        self.by_key_digest.get(&ApiKey::digest_of(key)).cloned()
+    }
+
     pub fn named(&self, name: &str) -> Option<Arc<User>> {
         self.by_name.get(name).cloned()
     }

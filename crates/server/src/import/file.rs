@@ -34,6 +34,7 @@ pub async fn post(call: Call, form: Multipart) -> ApiResult<Json<Value>> {
     if let Some(error) = error {
         return Err(error.at(set.number).into());
     }
+    app.metrics.count_rows(&set.flow, set.counts());
     Ok(Json(json!({ "result": {
         "import_set": set.number.to_string(),
         "import_set_id": set.sys_id,

@@ -98,6 +98,8 @@ async fn commit_groups(app: App, account: Account, flow: String) {
             .await;
         match (kept.await, ended) {
             (Ok(answers), _) => {
+                let sets = answers.iter().flatten().filter(|it| it.row == 0 && it.set.stands());
+                sets.for_each(|it| app.metrics.count_rows(&flow, it.set.counts()));
                 spread_news(&app, &flow, answers.iter().flatten());
                 senders
                     .into_iter()
