@@ -4,6 +4,7 @@ use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
+use axum::http::StatusCode;
 use rowlift_model::{Error, ErrorKind, Result, Watch};
 use rowlift_project::Project;
 use rowlift_runner::Runner;
@@ -12,7 +13,7 @@ use tokio::sync::Semaphore;
 use crate::access::Access;
 use crate::metrics::Metrics;
 use crate::runs::Runs;
-use crate::{Account, ApiError, ApiResult};
+use crate::{Account, ApiError, ApiResult, limits};
 
 const READERS: usize = 16;
 const WRITERS: usize = 8;
@@ -115,7 +116,12 @@ impl App {
         user: String,
         work: impl FnOnce(&mut Runner) -> ApiResult<T> + Send + 'static,
     ) -> ApiResult<T> {
-        let place = places.clone().acquire_owned().await;
+        // With `busy_timeout: 0`, a queue that is moving should still be waited for.
+        let patience = self.project.config.busy_timeout.0.max(limits::PATIENCE);
+        let place = tokio::time::timeout(patience, places.clone().acquire_owned()).await.map_err(|_| {
+            Error::new(ErrorKind::Busy, "the server is busy with other requests")
+                .help("nothing was done; try again")
+        })?;
         let app = self.clone();
         off_thread(move || {
             let _place = place;
@@ -123,9 +129,10 @@ impl App {
             let mut runner = idle.map_or_else(|| app.runner(), Ok)?;
             runner.user = user;
             let done = work(&mut runner);
-            // After a failure the connection may be broken, and a cancelled one stays cancelled.
-            let has_failed = done.as_ref().is_err_and(|error| error.status.is_server_error());
-            if !has_failed && !runner.watch.cancelled.load(SeqCst) {
+            if done.as_ref().is_err_and(|error| error.status == StatusCode::INTERNAL_SERVER_ERROR) {
+                // If the database has restarted, the idle connections are as broken as this one.
+                let _broken = std::mem::take(&mut *locked(&app.idle));
+            } else if !runner.watch.cancelled.load(SeqCst) {
                 locked(&app.idle).push(runner);
             }
             done

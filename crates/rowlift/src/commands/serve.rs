@@ -1,4 +1,5 @@
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use rowlift_model::Result;
 use rowlift_server::{LevelFilter, Options, Tls};
@@ -31,6 +32,8 @@ impl Args {
         // A store that `import` made can be served with no project file.
         let project = session.project()?;
         let project = if project.exists { session.checked_project()? } else { project };
+        // A limit on file size then fails one write, rather than ending the server.
+        _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default());
         let tls = self.tls_cert.zip(self.tls_key).map(|(certificate, key)| Tls { certificate, key });
         let options =
             Options { listen: self.listen, tls, plain_http: self.plain_http, log_level: self.log_level };

@@ -49,6 +49,13 @@ impl Outcome {
     }
 }
 
+/// One flow of a chain.
+struct Done {
+    flow: String,
+    outcome: Outcome,
+    result: Map<String, Value>,
+}
+
 pub struct Run {
     pub id: String,
     /// The first of its chain.
@@ -57,7 +64,7 @@ pub struct Run {
     user: String,
     watch: Arc<Watch>,
     started_on: Timestamp,
-    steps: Mutex<Vec<(String, Outcome, Map<String, Value>)>>,
+    steps: Mutex<Vec<Done>>,
     ended_on: tokio::sync::watch::Sender<Option<Timestamp>>,
 }
 
@@ -187,7 +194,7 @@ impl Running {
         }
         result.insert("flow".into(), flow.into());
         result.extend(error.map(|error| ("error".into(), error.into())));
-        locked(&self.run.steps).push((flow.into(), outcome, result));
+        locked(&self.run.steps).push(Done { flow: flow.into(), outcome, result });
         self.step_began = Instant::now();
     }
 }
@@ -227,9 +234,9 @@ impl Run {
     pub fn json(&self, account: &Account) -> Value {
         let ended_on = *self.ended_on.borrow();
         let steps = locked(&self.steps);
-        let worst = steps.iter().map(|(_, outcome, _)| *outcome).max().unwrap_or(Outcome::Succeeded);
-        let visible = steps.iter().filter(|(flow, ..)| account.may_load(flow).is_ok());
-        let results: Vec<_> = visible.map(|(.., result)| account.visible_part(result.clone())).collect();
+        let worst = steps.iter().map(|step| step.outcome).max().unwrap_or(Outcome::Succeeded);
+        let visible = steps.iter().filter(|step| account.may_load(&step.flow).is_ok());
+        let results: Vec<_> = visible.map(|step| account.visible_part(step.result.clone())).collect();
         let (phase, done, total) = self.watch.progress();
         let progress = json!({ "phase": format!("{phase:?}").to_lowercase(), "done": done, "total": (total > 0).then_some(total) });
         let shown = |time: Timestamp| time.strftime("%Y-%m-%d %H:%M:%S").to_string();
