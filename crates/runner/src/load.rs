@@ -176,7 +176,7 @@ impl Runner {
         batch_size: usize,
         start: Instant,
     ) -> Result<()> {
-        const GROUP_BYTES: usize = 16 << 20;
+        const GROUP_BYTES: usize = 8 << 20;
         const GROUP_TIME: Duration = Duration::from_secs(2);
         let put = |group: &mut Vec<Packed>| {
             group.drain(..).try_for_each(|(chunk, data)| self.store.put(&chunk, &data).map(drop))

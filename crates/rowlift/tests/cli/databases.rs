@@ -169,7 +169,7 @@ fn through(url: &str, line: &Arc<Mutex<Line>>) -> String {
                 let mut buffer = [0; 65536];
                 while let Ok(length @ 1..) = client.read(&mut buffer) {
                     let (sent, state) = (&buffer[..length], *line.lock().unwrap());
-                    let is_commit = sent.ends_with(b"COMMIT") || sent.ends_with(b"COMMIT\0");
+                    let is_commit = sent.windows(7).any(|word| matches!(word, b"COMMIT;" | b"COMMIT\0"));
                     if let (Line::CutsAtCommit { lets_it_through }, true) = (state, is_commit) {
                         *line.lock().unwrap() = Line::Down;
                         client.shutdown(Shutdown::Both).unwrap();

@@ -54,7 +54,7 @@ impl Sqlite {
         sqlite.configure().map_err(|error| sqlite.error(error))?;
         if opening.as_store {
             // With a write-ahead log, a long transform blocks no reader. A user's own database keeps its mode.
-            sqlite.patiently("PRAGMA page_size = 8192; PRAGMA journal_mode = WAL")?;
+            sqlite.patiently("PRAGMA page_size = 16384; PRAGMA journal_mode = WAL")?;
         }
         Ok(sqlite)
     }
@@ -64,7 +64,7 @@ impl Sqlite {
         self.connection.set_prepared_statement_cache_capacity(128);
         crate::query::functions::register(&self.connection)?;
         self.connection.execute_batch(
-            "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA cache_size = -32768; PRAGMA threads = 2; \
+            "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA cache_size = -12288; PRAGMA threads = 2; \
              PRAGMA journal_size_limit = 67108864",
         )
     }
