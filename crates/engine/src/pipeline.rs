@@ -7,8 +7,8 @@ use rowlift_model::{Error, Result};
 
 pub type Feed<'a, I> = &'a mut dyn FnMut(I) -> Result<()>;
 
-/// Pieces that each worker may have in hand or waiting. More would cost memory and gain nothing.
-const IN_FLIGHT: usize = 3;
+/// Pieces that the workers may have in hand or waiting: enough for a window to be drafted while the last is written.
+const IN_FLIGHT: usize = 10;
 
 /// Gives what `feed` sends to `work`, on a thread for each core, and the results to `finish` in order.
 pub fn spread<I: Send, O: Send>(
@@ -56,7 +56,7 @@ fn run<I: Send, O: Send>(
         feed(&mut |piece| {
             workers[sent % threads].0.send(piece).map_err(|_| gone())?;
             sent += 1;
-            if sent - finished >= threads * IN_FLIGHT { finish_one(&mut finished) } else { Ok(()) }
+            if sent - finished >= IN_FLIGHT { finish_one(&mut finished) } else { Ok(()) }
         })?;
         while finished < sent {
             finish_one(&mut finished)?;

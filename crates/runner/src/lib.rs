@@ -4,6 +4,7 @@ mod accounts;
 mod check;
 mod clean;
 mod commit;
+mod declare;
 mod details;
 mod draft;
 mod history;

@@ -251,6 +251,10 @@ impl Transforming<'_> {
     ) -> Result<Option<Error>> {
         let (runner, store) = (self.runner, &self.runner.store);
         runner.watch.begin(Phase::Waiting, 0);
+        // Adding a column shuts a server's readers out until the commit, so it gets a commit of its own.
+        if !self.options.dry_run && runner.alters_tables(&self.flow)? {
+            store.transaction(|| runner.declare_tables(&self.flow))?;
+        }
         self.databases.begin()?;
         runner.declare_tables(&self.flow)?;
         let mut spellings = Spellings::new();
@@ -501,28 +505,5 @@ impl Transforming<'_> {
             ))
             .help("correct the rows, or raise the limit"),
         )
-    }
-}
-
-impl Runner {
-    /// Locks the store's tables that a flow writes or refers to, and brings the declared ones up to date.
-    pub(crate) fn declare_tables(&self, flow: &Flow) -> Result<()> {
-        let mut names: IndexSet<String> =
-            flow.maps.iter().filter(|map| map.connection.is_none()).map(|map| map.table.clone()).collect();
-        let mut declarations = Vec::new();
-        let mut next = 0;
-        while let Some(name) = names.get_index(next) {
-            let declaration = self.project.declaration(name);
-            names.extend(
-                declaration
-                    .iter()
-                    .flat_map(|table| &table.columns)
-                    .filter_map(|column| Some(column.reference.as_ref()?.table.clone())),
-            );
-            declarations.extend(declaration);
-            next += 1;
-        }
-        self.store.lock(&Vec::from_iter(names))?;
-        declarations.into_iter().try_for_each(|declaration| self.store.declare(declaration))
     }
 }

@@ -143,6 +143,11 @@ impl Dialect {
         }
     }
 
+    /// Room in each page lets PostgreSQL update a record in place, without touching any index.
+    pub fn table_options(self) -> &'static str {
+        if self == Dialect::Postgres { " WITH (fillfactor = 88)" } else { "" }
+    }
+
     /// A primary key that the database numbers, in the order of the inserts.
     pub fn serial_key(self) -> &'static str {
         match self {

@@ -156,7 +156,12 @@ impl Database {
             format!("{} {}{more}", dialect.quote(&column.name), dialect.column_type(column.kind))
         };
         let columns: Vec<String> = declaration.table().columns.iter().map(define).collect();
-        self.run(format!("CREATE TABLE {} ({})", dialect.table(&declaration.name), columns.join(", ")))?;
+        self.run(format!(
+            "CREATE TABLE {} ({}){}",
+            dialect.table(&declaration.name),
+            columns.join(", "),
+            dialect.table_options()
+        ))?;
         if declaration.name != SYS_CHOICE && !declaration.name.starts_with("sys_") {
             // Choices that were created for an earlier table of this name went with it.
             self.execute("DELETE FROM sys_choice WHERE name = ?", &[declaration.name.as_str().into()])?;
