@@ -50,7 +50,7 @@ pub struct Use<'a> {
 pub type Visit<'a> = &'a mut dyn FnMut(Use<'_>);
 
 pub fn each_use(target: &dyn Target, table: &Table, leaving: &IdSet, visit: Visit<'_>) -> Result<()> {
-    for referrer in target.referrers(&table.name)? {
+    for referrer in target.referrers(&table.name, leaving.len().into())? {
         let (from, to): (Vec<String>, Vec<String>) = referrer.columns.into_iter().unzip();
         let to = to.iter().map(|name| table.column(name)).collect::<Result<Vec<usize>>>()?;
         if to == table.identity {

@@ -9,8 +9,9 @@ pub type Found<'a> = &'a mut dyn FnMut(Batch) -> Result<()>;
 pub trait Target {
     fn describe(&self, table: &str) -> Result<Table>;
 
-    /// The references and foreign keys, in any table, that point at this one.
-    fn referrers(&self, table: &str) -> Result<Vec<Referrer>>;
+    /// The references and foreign keys, in any table, that point at this one, from which `leaving`
+    /// records are about to go. It fails if the target's own checks of them would take it hours.
+    fn referrers(&self, table: &str, leaving: u64) -> Result<Vec<Referrer>>;
 
     /// Sends each matching record once, as canonical text. It may send others too, but never omits a match.
     /// Returns advice, if an index would have spared it a scan.

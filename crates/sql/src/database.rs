@@ -168,6 +168,27 @@ impl Database {
         self.driver().has_committed(receipt)
     }
 
+    /// Without an index on a foreign key, the database reads its whole table for each record that is deleted.
+    fn check_indexed(&self, referrer: &Referrer, table: &str, leaving: u64) -> Result<()> {
+        /// Some minutes' worth.
+        const MOST_READS: u64 = 5_000_000_000;
+        let records = self.driver().describe(&referrer.table)?.map_or(0, |table| table.records);
+        let leads = |index: &crate::driver::Index| {
+            referrer.columns.iter().any(|(from, _)| index.leading.as_ref() == Some(from))
+        };
+        if leaving.saturating_mul(records) <= MOST_READS
+            || self.driver().indexes(&referrer.table)?.iter().any(leads)
+        {
+            return Ok(());
+        }
+        let columns: Vec<String> = referrer.columns.iter().map(|(from, _)| from.clone()).collect();
+        let name = self.dialect.quote(&crate::find::index_name(&referrer.table, &columns, "refs"));
+        let quoted: Vec<String> = columns.iter().map(|column| self.dialect.quote(column)).collect();
+        let (leaving, other) = (rowlift_model::names::counted(leaving, "record"), &referrer.table);
+        Err(Error::stopped(format!("to delete {leaving} of `{table}`, the database would read all of `{other}` for each; nothing was changed"))
+            .help(format!("index the foreign key first: CREATE INDEX {name} ON {} ({});", self.dialect.table(other), quoted.join(", "))))
+    }
+
     /// Writes what it can of these records, and finds each refused one by halving.
     fn isolate(&self, change: &Change<'_>, records: Range<usize>, applied: &mut Applied) -> Result<()> {
         self.driver().savepoint("SAVEPOINT rowlift_write")?;
@@ -209,8 +230,9 @@ impl Target for Database {
         Err(Error::usage(format!("there is no table `{table}` in {}", self.address)).suggest(table, visible))
     }
 
-    fn referrers(&self, table: &str) -> Result<Vec<Referrer>> {
+    fn referrers(&self, table: &str, leaving: u64) -> Result<Vec<Referrer>> {
         let mut referrers = self.driver().foreign_keys_to(table)?;
+        referrers.iter().try_for_each(|referrer| self.check_indexed(referrer, table, leaving))?;
         for declaration in self.declarations()? {
             if declaration.name == table {
                 referrers.push(crate::store::attachment_referrer());

@@ -143,11 +143,6 @@ impl Dialect {
         }
     }
 
-    /// Room in each page lets PostgreSQL update a record in place, without touching any index.
-    pub fn table_options(self) -> &'static str {
-        if self == Dialect::Postgres { " WITH (fillfactor = 88)" } else { "" }
-    }
-
     /// A primary key that the database numbers, in the order of the inserts.
     pub fn serial_key(self) -> &'static str {
         match self {
@@ -159,7 +154,12 @@ impl Dialect {
 
     /// What follows a new table's columns.
     pub fn table_options(self) -> &'static str {
-        if self == Self::MySql { " ENGINE = InnoDB" } else { "" }
+        match self {
+            Self::MySql => " ENGINE = InnoDB",
+            // Room in each page lets a record be updated in place, without touching any index.
+            Self::Postgres => " WITH (fillfactor = 88)",
+            _ => "",
+        }
     }
 
     pub fn blob_type(self) -> &'static str {

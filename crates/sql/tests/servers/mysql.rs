@@ -26,7 +26,7 @@ fn the_catalog_is_read() {
         ("it's, bad", "site")
     );
     assert!(seen.stamped && !seen.zoneless && twice.generated);
-    assert_eq!(database.referrers("site").unwrap()[0].table, "person");
+    assert_eq!(database.referrers("site", 1).unwrap()[0].table, "person");
     assert!(!database.has_transactional_ddl());
 }
 

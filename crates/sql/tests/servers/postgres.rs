@@ -29,7 +29,7 @@ fn the_catalog_is_read() {
     assert_eq!((site.reference.as_ref().unwrap().table.as_str(), tags.kind), ("hr.site", Kind::Other));
     assert!(seen.stamped && seen.zoneless && seen.scale == Some(3) && twice.generated);
     assert_eq!(
-        database.referrers("hr.site").unwrap().iter().map(|by| &by.table).collect::<Vec<_>>(),
+        database.referrers("hr.site", 1).unwrap().iter().map(|by| &by.table).collect::<Vec<_>>(),
         ["person"]
     );
 }
