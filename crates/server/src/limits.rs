@@ -3,17 +3,19 @@
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
-use axum::extract::Request;
+use axum::extract::{DefaultBodyLimit, Request};
 use axum::http::StatusCode;
 use tower_http::timeout::{DeadlineBody, TimeoutBody};
 
 use crate::{ApiError, ApiResult};
 
-pub const MIB: usize = 1 << 20;
+const MIB: usize = 1 << 20;
 /// Of a body, unless its route allows more.
 pub const BODY_BYTES: usize = 10 * MIB;
+pub const ATTACHMENT_BYTES: usize = 32 * MIB;
+const POSTED_FILE_BYTES: usize = 1024 * MIB;
 /// Of the form that anyone may send.
-pub const SIGN_IN_BYTES: usize = 16 << 10;
+const SIGN_IN_BYTES: usize = 16 << 10;
 pub const URL_BYTES: usize = 32 << 10;
 pub const HEAD_BYTES: usize = 128 << 10;
 /// For a TLS handshake, a request's head, and any pause in sending a body or taking a reply.
@@ -22,7 +24,13 @@ pub const BODY_TIME: Duration = Duration::from_secs(10 * 60);
 /// Under the usual limit of 1,024 open files, with room for the store's.
 pub const CONNECTIONS: usize = 800;
 
-pub fn apply(request: Request) -> ApiResult<Request> {
+pub fn too_large(most: usize) -> ApiError {
+    let most = if most < MIB { format!("{} KiB", most >> 10) } else { format!("{} MiB", most / MIB) };
+    ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "The request is too large")
+        .detail(format!("Send at most {most}"))
+}
+
+pub fn apply(route: &str, mut request: Request) -> ApiResult<Request> {
     if request.uri().path_and_query().is_some_and(|url| url.as_str().len() > URL_BYTES) {
         return Err(ApiError::new(
             StatusCode::URI_TOO_LONG,
@@ -30,6 +38,17 @@ pub fn apply(request: Request) -> ApiResult<Request> {
         )
         .detail("Split the query, or send it through /api/now/v1/batch"));
     }
+    let most = match route {
+        "/oauth_token.do" => SIGN_IN_BYTES,
+        "/sys_import.do" => POSTED_FILE_BYTES,
+        _ if route.ends_with("/attachment/file") || route.ends_with("/attachment/upload") => ATTACHMENT_BYTES,
+        _ => BODY_BYTES,
+    };
+    // A body that states its length is refused before any of it is read.
+    if request.body().size_hint().lower() > most as u64 {
+        return Err(too_large(most));
+    }
+    DefaultBodyLimit::max(most).apply(&mut request);
     Ok(request.map(|body| match body.is_end_stream() {
         true => body,
         false => Body::new(DeadlineBody::new(BODY_TIME, TimeoutBody::new(PATIENCE, body))),

@@ -175,7 +175,7 @@ async fn converse(
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(limits::PATIENCE)
-        .max_buf_size(limits::HEAD_BYTES)
+        .max_header_size(limits::HEAD_BYTES)
         .serve_connection(TokioIo::new(stream), service);
     // A client that hangs up is no failure of the server's.
     _ = watcher.watch(connection).await;

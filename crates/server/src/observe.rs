@@ -37,7 +37,8 @@ pub async fn observe(
 ) -> Response {
     let (start, method, uri) = (Instant::now(), request.method().clone(), request.uri().clone());
     let route = request.extensions().get::<MatchedPath>().cloned();
-    let mut response = match limits::apply(request) {
+    let route = route.as_ref().map_or("other", MatchedPath::as_str);
+    let mut response = match limits::apply(route, request) {
         Ok(request) => next.run(request).await,
         Err(error) => error.into_response(),
     };
@@ -47,7 +48,7 @@ pub async fn observe(
         response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
     }
     let (status, time) = (response.status().as_u16(), start.elapsed());
-    app.metrics.count_request(&method, route.as_ref().map_or("other", MatchedPath::as_str), status, time);
+    app.metrics.count_request(&method, route, status, time);
     // The query is left out, since it holds people's data.
     tracing::info!(
         method = method.as_str(),

@@ -1,12 +1,12 @@
 //! The one list of routes.
 
-use axum::extract::{DefaultBodyLimit, State};
+use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
 use serde_json::{Value, json};
 
-use crate::{Account, ApiError, ApiResult, App, access, limits, metrics, observe, openapi, runs};
+use crate::{Account, ApiError, ApiResult, App, access, metrics, observe, openapi, runs};
 
 /// All that needs an [`Account`].
 pub(crate) fn api() -> Router<App> {
@@ -22,14 +22,11 @@ pub(crate) fn api() -> Router<App> {
 
 /// All that does not.
 pub(crate) fn open() -> Router<App> {
-    Router::new()
-        .route("/healthz", get(health))
-        .route("/oauth_token.do", post(access::grant).layer(DefaultBodyLimit::max(limits::SIGN_IN_BYTES)))
+    Router::new().route("/healthz", get(health)).route("/oauth_token.do", post(access::grant))
 }
 
 pub(crate) fn router(app: &App) -> Router {
     api()
-        .layer(DefaultBodyLimit::max(limits::BODY_BYTES))
         .layer(middleware::from_fn_with_state(app.clone(), access::gate))
         .merge(open())
         .layer(middleware::from_fn_with_state(app.clone(), observe::observe))

@@ -1,5 +1,7 @@
 //! Who gets in, and what they may do.
 
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpStream;
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -154,5 +156,17 @@ fn what_passes_a_limit_is_refused_in_json() {
     assert_eq!(served.get(&long).is(414).json()["status"], "failure");
     let large = served.anonymous("POST", "/oauth_token.do").form(&[("password", "x".repeat(17_000))]);
     assert_eq!(large.reply().is(413).json()["status"], "failure");
+    let status = |path: &str, header: &str| {
+        let mut stream = TcpStream::connect(served.url.trim_start_matches("http://")).unwrap();
+        stream.write_all(format!("POST {path} HTTP/1.1\r\nHost: x\r\n{header}\r\n\r\n").as_bytes()).unwrap();
+        BufReader::new(stream).lines().next().unwrap().unwrap()[9..12].to_owned()
+    };
+    // No body is sent, so these answers come from its stated length alone.
+    for (path, most) in
+        [("/api/now/table/site", 10), ("/api/now/v1/attachment/file", 32), ("/sys_import.do", 1024)]
+    {
+        let with = |bytes: usize| status(path, &format!("Content-Length: {bytes}"));
+        assert_eq!([with(most << 20), with((most << 20) + 1)], ["401", "413"], "{path}");
+    }
     assert_eq!(served.request("DELETE", ME).reply().is(405).json()["status"], "failure");
 }

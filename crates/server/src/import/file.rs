@@ -5,6 +5,7 @@ use std::io::Seek;
 use axum::Json;
 use axum::extract::Multipart;
 use axum::extract::multipart::MultipartError;
+use axum::http::StatusCode;
 use rowlift_model::Error;
 use rowlift_runner::{Report, upload_options};
 use serde_json::{Value, json};
@@ -12,8 +13,6 @@ use tokio::io::AsyncWriteExt;
 
 use crate::table::call::Call;
 use crate::{ApiError, ApiResult};
-
-pub const MOST_BYTES: usize = 1 << 30;
 
 pub async fn post(call: Call, form: Multipart) -> ApiResult<Json<Value>> {
     let Call { app, account, params, .. } = call;
@@ -53,7 +52,10 @@ fn unspooled(error: std::io::Error) -> Error {
 /// upload takes no writer's place and leaves no set.
 async fn spool(mut form: Multipart) -> ApiResult<(String, std::fs::File)> {
     let unreadable = |error: MultipartError| {
-        ApiError::new(error.status(), "Exception while reading request").detail(error.body_text())
+        // A client that stalls or hangs up is no failure of the server's.
+        let status =
+            Some(error.status()).filter(StatusCode::is_client_error).unwrap_or(StatusCode::BAD_REQUEST);
+        ApiError::new(status, "Exception while reading request").detail(error.body_text())
     };
     let not_one = || ApiError::bad_request("The form must have exactly one part with a file name");
     let mut spooled = None;

@@ -5,7 +5,7 @@ mod queue;
 mod reply;
 
 use axum::body::Body;
-use axum::extract::{DefaultBodyLimit, Path};
+use axum::extract::Path;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
@@ -31,7 +31,7 @@ pub fn routes() -> Router<App> {
     ["/api/now", "/api/now/v1", "/api/now/v2"]
         .into_iter()
         .fold(Router::new(), api)
-        .route("/sys_import.do", post(file::post).layer(DefaultBodyLimit::max(file::MOST_BYTES)))
+        .route("/sys_import.do", post(file::post))
 }
 
 /// The flow whose staging table this is. Who may use the flow is asked first, so that names cannot be probed.

@@ -175,13 +175,14 @@ impl Running {
         let (set, rows) =
             (result.get("set").and_then(Value::as_str), result.get("rows").and_then(Value::as_u64));
         let (seconds, state) = (time.as_secs_f64(), outcome.name());
+        let action = format!("{action:?}").to_lowercase();
         match &error {
             Some(error) => {
-                tracing::error!(run, ?action, flow, set, user, state, seconds, error, "a run failed")
+                tracing::error!(run, action, flow, set, user, state, seconds, error, "a run failed")
             }
             None => tracing::info!(
                 run,
-                ?action,
+                action,
                 flow,
                 set,
                 user,

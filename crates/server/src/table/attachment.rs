@@ -9,14 +9,14 @@ use rowlift_model::{SYS_ATTACHMENT, SYS_ID};
 use rowlift_runner::{Attachment, Runner};
 use serde_json::{Map, Value};
 
-use super::body::{self, too_large, unreadable};
+use super::body::{self, unreadable};
 use super::call::Call;
 use super::read::{Read, Records};
 use super::records::page;
 use super::shape::{encoded, result};
+use crate::limits::{ATTACHMENT_BYTES, too_large};
 use crate::{ApiError, ApiResult};
 
-pub const MOST_BYTES: usize = 32 << 20;
 const DEFAULT_LIMIT: u64 = 1000;
 const ANY_TYPE: &str = "application/octet-stream";
 
@@ -96,13 +96,13 @@ pub async fn upload(call: Call, body: Body) -> ApiResult<Response> {
     call.account.require(crate::Role::ImportAdmin)?;
     call.account.may_write(call.params.required("table_name")?)?;
     let content_type = call.header("content-type").unwrap_or(ANY_TYPE).to_owned();
-    attach(call, content_type, body::bytes(body, MOST_BYTES).await?).await
+    attach(call, content_type, body::bytes(body, ATTACHMENT_BYTES).await?).await
 }
 
 pub async fn upload_form(mut call: Call, form: Result<Multipart, MultipartRejection>) -> ApiResult<Response> {
     call.account.require(crate::Role::ImportAdmin)?;
     let failed = |error: MultipartError| match error.status() {
-        StatusCode::PAYLOAD_TOO_LARGE => too_large(MOST_BYTES),
+        StatusCode::PAYLOAD_TOO_LARGE => too_large(ATTACHMENT_BYTES),
         _ => unreadable(error.body_text()),
     };
     let (mut form, mut file) = (form.map_err(unreadable)?, None);

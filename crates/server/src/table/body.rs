@@ -1,6 +1,6 @@
 //! Reads a request's body, and a record's fields from it.
 
-use axum::body::{Body, Bytes, HttpBody};
+use axum::body::{Body, Bytes};
 use axum::http::StatusCode;
 use indexmap::IndexMap;
 use rowlift_model::Cell;
@@ -10,23 +10,14 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::call::Call;
+use crate::limits::{BODY_BYTES, too_large};
 use crate::{ApiError, ApiResult};
-
-const MOST_JSON_BYTES: usize = 10 << 20;
-
-pub fn too_large(most: usize) -> ApiError {
-    ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "The request is too large")
-        .detail(format!("Send at most {} MiB", most >> 20))
-}
 
 pub fn unreadable(reason: impl ToString) -> ApiError {
     ApiError::bad_request("Exception while reading request").detail(reason.to_string())
 }
 
 pub async fn bytes(body: Body, most: usize) -> ApiResult<Bytes> {
-    if body.size_hint().lower() > most as u64 {
-        return Err(too_large(most));
-    }
     axum::body::to_bytes(body, most).await.map_err(|error| match error.into_inner() {
         error if error.is::<http_body_util::LengthLimitError>() => too_large(most),
         error => unreadable(error),
@@ -35,7 +26,7 @@ pub async fn bytes(body: Body, most: usize) -> ApiResult<Bytes> {
 
 /// No body is an empty object.
 pub async fn json<T: DeserializeOwned>(call: &Call, body: Body) -> ApiResult<T> {
-    let bytes = bytes(body, MOST_JSON_BYTES).await?;
+    let bytes = bytes(body, BODY_BYTES).await?;
     let is_json =
         |kind: &str| kind.split(';').next().unwrap_or(kind).trim().to_ascii_lowercase().ends_with("json");
     if !bytes.is_empty() && !call.header("content-type").is_none_or(is_json) {

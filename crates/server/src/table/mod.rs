@@ -13,7 +13,6 @@ mod stats;
 mod tiny;
 
 use axum::Router;
-use axum::extract::DefaultBodyLimit;
 use axum::routing::{get, post};
 use rowlift_runner::Counts;
 
@@ -31,7 +30,6 @@ pub fn routes() -> Router<App> {
     for root in ["/api/now", "/api/now/v1", "/api/now/v2"] {
         let at = |path: &str| format!("{root}{path}");
         let record = get(records::one).put(records::one).patch(records::one).delete(records::one);
-        let upload = post(attachment::upload_form).layer(DefaultBodyLimit::max(attachment::MOST_BYTES));
         // A POST may stand for any other method, through `X-HTTP-Method-Override`.
         router = router
             .route(&at("/table/{table}"), get(records::many).post(records::many))
@@ -41,7 +39,7 @@ pub fn routes() -> Router<App> {
             .route(&at("/tinyurl"), post(tiny::shorten))
             .route(&at("/attachment"), get(attachment::list))
             .route(&at("/attachment/file"), post(attachment::upload))
-            .route(&at("/attachment/upload"), upload)
+            .route(&at("/attachment/upload"), post(attachment::upload_form))
             .route(
                 &at("/attachment/{id}"),
                 get(attachment::one).delete(attachment::one).post(attachment::one),
