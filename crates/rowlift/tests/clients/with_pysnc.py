@@ -94,6 +94,20 @@ class Pysnc(unittest.TestCase):
         attachments.delete()
         self.assertEqual(len(record.get_attachments()), 0)
 
+    def test_import(self):
+        # pysnc has no call for the Import Set API; its users post through its session.
+        body = {"records": [{"name": name, "note": "pushed"} for name in ["Night", "Group 1", ""]]}
+        reply = self.client.session.post(
+            f"{URL}/api/now/import/u_groups/insertMultiple", json=body, verify="cert.pem"
+        )
+        rows = self.client.GlideRecord("u_groups")
+        rows.add_query("sys_import_set", reply.json()["import_set_id"])
+        rows.query()
+        self.assertEqual(
+            [row.get_value("sys_import_state") for row in rows], ["inserted", "unchanged", "error"]
+        )
+        self.assertTrue(self.client.GlideRecord("sys_user_group").get("name", "Night"))
+
     def test_refusals(self):
         with self.assertRaisesRegex(RequestException, "no field `rnak`"):
             self.incidents("rnak=1")

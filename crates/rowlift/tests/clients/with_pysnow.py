@@ -49,6 +49,12 @@ class Pysnow(unittest.TestCase):
         with self.assertRaises(NoResults):
             self.resource().get(number).one()
 
+    def test_import(self):
+        results = [self.resource("/import/u_groups").create({"name": "Night"}).one() for _ in range(2)]
+        self.assertEqual([result["status"] for result in results], ["inserted", "ignored"])
+        group = self.resource("/table/sys_user_group").get({"name": "Night"}).one()
+        self.assertEqual({result["sys_id"] for result in results}, {group["sys_id"]})
+
     def test_attachments(self):
         record = self.resource().create({"short_description": "with a file"}).one()["sys_id"]
         Path("note.txt").write_text("hello\n")
