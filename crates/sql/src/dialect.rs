@@ -1,6 +1,6 @@
 //! The few places where the databases' SQL differs.
 
-use rowlift_model::{Column, Kind};
+use rowlift_model::{Column, Error, ErrorKind, Kind};
 
 /// SQL Server and Oracle are only read, so all that they need is names and placeholders.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -49,6 +49,14 @@ pub fn table_name(schema: Option<&str>, name: &str) -> String {
         false => part.to_owned(),
     };
     schema.into_iter().chain([name]).map(spell).collect::<Vec<_>>().join(".")
+}
+
+/// For a write that reached more records than it was about.
+pub fn shared_identity(table: &str) -> Error {
+    let reason = format!(
+        "several records of `{table}` have this key; make them distinct, or give the table a primary key"
+    );
+    Error::new(ErrorKind::Refused, reason)
 }
 
 impl Dialect {

@@ -10,6 +10,7 @@ use rowlift_model::{Batch, Cell, Change, Column, Error, ErrorKind, Kind, Result,
 use super::catalog::Shape;
 use super::connection::{Connection, refusal};
 use super::{DIALECT, MySql};
+use crate::dialect::shared_identity;
 use crate::driver::{Catalog, skipped_by_trigger};
 use crate::statement::{Param, Statement, column_list};
 
@@ -221,11 +222,18 @@ impl<'a> Writer<'a> {
 
     fn push_identity(&self, statement: &mut Statement<'a>, record: usize) {
         for at in 0..self.change.table.identity.len() {
-            statement
-                .push(if at == 0 { "" } else { " AND " })
-                .push(&DIALECT.quote(&self.columns[at].name))
-                .push(" = ");
+            let (column, quoted) = (self.columns[at], DIALECT.quote(&self.columns[at].name));
+            statement.push(if at == 0 { "" } else { " AND " }).push(&quoted).push(" = ");
             self.bind(statement, record, at);
+            // That finds the record by an index, but a collation may take `René` for `rene `. Bytes do not.
+            if column.kind == Kind::Text {
+                // The padding of a CHAR is no part of its value.
+                let trim = if column.native.starts_with("char") { "RTRIM" } else { "" };
+                statement
+                    .push(&format!(" AND CAST(CONVERT({quoted} USING utf8mb4) AS BINARY) = CAST({trim}("));
+                self.bind(statement, record, at);
+                statement.push(") AS BINARY)");
+            }
         }
     }
 
@@ -248,10 +256,11 @@ impl<'a> Writer<'a> {
         for (changed, records) in groups.iter().filter(|(changed, _)| !changed.is_empty()) {
             // Each assignment sees those before it, so a CASE would not know a record whose key has changed.
             let changes_key = changed.iter().any(|&at| table.identity.contains(&self.all[at]));
+            // Each CASE repeats the identity, with up to two parameters for each of its columns.
+            let params = (changed.len() + 1) * (2 * table.identity.len() + 1);
+            let most = if changes_key { 1 } else { MOST_UPDATES.min(4 * MOST_PARAMS / params) };
             let mut rest = &records[..];
-            while let Some(part) =
-                rest.split_off(..self.fitting(rest, if changes_key { 1 } else { MOST_UPDATES }))
-            {
+            while let Some(part) = rest.split_off(..self.fitting(rest, most)) {
                 let mut statement =
                     Statement::new(DIALECT, format!("UPDATE {} SET ", DIALECT.table(&table.name)));
                 for (place, &at) in changed.iter().enumerate() {
@@ -262,12 +271,22 @@ impl<'a> Writer<'a> {
                     self.push_value(&mut statement, part, at);
                 }
                 self.push_where(&mut statement, part);
-                if self.run(&statement, &[])?.1 != part.len() as u64 {
+                if self.touch(&statement, part)? < part.len() as u64 {
                     return Err(skipped_by_trigger());
                 }
             }
         }
         Ok(())
+    }
+
+    /// Runs an update or delete of these records and no others. Returns how many it found.
+    fn touch(&mut self, statement: &Statement<'_>, records: &[usize]) -> Result<u64> {
+        let touched = self.run(statement, &[])?.1;
+        if touched > records.len() as u64 {
+            Err(shared_identity(&self.change.table.name))
+        } else {
+            Ok(touched)
+        }
     }
 
     fn push_value(&self, statement: &mut Statement<'a>, records: &[usize], at: usize) {
@@ -289,7 +308,7 @@ impl<'a> Writer<'a> {
             let mut statement =
                 Statement::new(DIALECT, format!("DELETE FROM {}", DIALECT.table(&self.change.table.name)));
             self.push_where(&mut statement, part);
-            self.run(&statement, &[])?;
+            self.touch(&statement, part)?;
         }
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! Inserts, updates and deletes, a whole batch to a statement.
 
+use std::cmp::Ordering;
 use std::ops::Range;
 
 use rowlift_model::{Batch, Cell, Change, Column, Error, Kind, Result, Write};
@@ -7,6 +8,7 @@ use rowlift_model::{Batch, Cell, Change, Column, Error, Kind, Result, Write};
 use super::catalog::{Attribute, Shape};
 use super::params::{self, Bound};
 use super::{DIALECT, Postgres, copy};
+use crate::dialect::shared_identity;
 use crate::driver::skipped_by_trigger;
 use crate::statement::{Param, Statement};
 
@@ -141,7 +143,11 @@ impl<'a> Writer<'a> {
     }
 
     fn expect_all(&self, written: u64) -> Result<()> {
-        if written == self.records.len() as u64 { Ok(()) } else { Err(skipped_by_trigger()) }
+        match written.cmp(&(self.records.len() as u64)) {
+            Ordering::Less => Err(skipped_by_trigger()),
+            Ordering::Equal => Ok(()),
+            Ordering::Greater => Err(shared_identity(&self.change.table.name)),
+        }
     }
 
     /// Keeps each sequence ahead of the numbers that records bring with them.
@@ -278,8 +284,16 @@ impl<'a> Writer<'a> {
             self.fields.split_at_checked(self.change.table.identity.len()).filter(|(key, _)| !key.is_empty());
         let (key, rest) =
             split.ok_or_else(|| Error::system(format!("a record of {} has no identity", self.table)))?;
-        let equal =
-            |field: &Field<'_>| format!("t.{} = {}", field.quoted, arrays.value(field, &self.records, None));
+        let equal = |field: &Field<'_>| {
+            let (column, value) = (&field.quoted, arrays.value(field, &self.records, None));
+            match field.column.kind {
+                // `citext` and some collations take `ab` for `AB`. IS TRUE leaves the join to the indexed `=`.
+                Kind::Text => format!(
+                    "t.{column} = {value} AND (t.{column}::text COLLATE \"C\" = {value}::text) IS TRUE"
+                ),
+                _ => format!("t.{column} = {value}"),
+            }
+        };
         Ok((key.iter().map(equal).collect::<Vec<_>>().join(" AND "), rest))
     }
 
@@ -312,7 +326,9 @@ impl<'a> Writer<'a> {
         };
         let deleted = touch("DELETE", "USING")?;
         // A record may have gone already, by a cascade from one before it.
+        if deleted < self.records.len() as u64 && touch("SELECT", ",")? == 0 {
+            return Ok(());
+        }
         self.expect_all(deleted)
-            .or_else(|skipped| if touch("SELECT", ",")? == 0 { Ok(()) } else { Err(skipped) })
     }
 }

@@ -117,3 +117,11 @@ fn a_source_keeps_what_only_mysql_can_hold() {
         ["18446744073709551615|2|-838:59:59|0000-00-00 00:00:00|2024-03-01 10:00:00.5Z|0.1|x,y|2024"]
     );
 }
+
+#[test]
+fn a_text_identity_is_matched_exactly() {
+    for set in ["utf8mb4", "latin1"] {
+        let create = format!("CREATE TABLE t (name varchar(9) CHARACTER SET {set}, n int, KEY (name))");
+        assert_writes_match_exactly(&scratch(MYSQL, &[&create]).1);
+    }
+}

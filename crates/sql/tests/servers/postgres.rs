@@ -188,3 +188,10 @@ fn a_source_keeps_what_has_no_counterpart_as_text() {
         ]
     );
 }
+
+#[test]
+fn a_text_identity_is_matched_exactly() {
+    assert_writes_match_exactly(
+        &scratch(POSTGRES, &["CREATE EXTENSION citext", "CREATE TABLE t (name citext, n int)"]).1,
+    );
+}

@@ -111,3 +111,19 @@ pub fn assert_holds(texts: &[String], parts: &[&str]) {
         texts.len() == parts.len() && texts.iter().zip(parts).all(|(text, part)| text.starts_with(part));
     assert!(fits, "{texts:#?} should start as {parts:#?}");
 }
+
+/// In `t (name, n)`, which has no key and a collation that minds no case.
+pub fn assert_writes_match_exactly(database: &Database) {
+    database.begin().unwrap();
+    let rows = ["René|0", "Rene|0", "ab|0", "AB|0", "ab |0", "twin|0", "twin|0"];
+    apply(database, "t", Write::Insert, "name n", &rows).unwrap();
+    let table = rowlift_model::Table { identity: vec![0], ..database.describe("t").unwrap() };
+    let refused = |write, columns: &[usize], rows: &[&str]| {
+        let change = Change { table: &table, write, columns, records: &batch(rows), constants: &[] };
+        database.apply(&change).unwrap().refused.into_iter().map(|refusal| refusal.reason).collect::<Vec<_>>()
+    };
+    assert_holds(&refused(Write::Update, &[0, 1], &["ab|1", "AB|2", "Rene|3"]), &[]);
+    assert_holds(&refused(Write::Update, &[0, 1], &["twin|4"]), &["several records"]);
+    assert_holds(&refused(Write::Delete, &[0], &["René", "ab", "twin"]), &["several records"]);
+    assert_eq!(dump(database, "t", "name n"), ["AB|2", "Rene|3", "ab |0", "twin|0", "twin|0"]);
+}
