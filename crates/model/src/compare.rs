@@ -60,6 +60,8 @@ pub fn value(kind: Kind, text: &str) -> Cow<'_, str> {
     match kind {
         Kind::Decimal | Kind::Integer | Kind::Time => Cow::Borrowed(without_trailing_zeros(text)),
         Kind::DateTime => moment(text),
+        // SQLite's driver marks a truth value that is stored as text, which still means the same.
+        Kind::Boolean => Cow::Borrowed(text.strip_prefix("\0text:").unwrap_or(text)),
         Kind::Date => Cow::Borrowed(text.strip_suffix(" 00:00:00").unwrap_or(text)),
         Kind::Float | Kind::Json | Kind::List | Kind::Uuid => {
             rewritten(kind, text).map_or(Cow::Borrowed(text), Cow::Owned)
@@ -150,6 +152,7 @@ mod tests {
         let same = |kind, a, b| value(kind, a) == value(kind, b);
         assert!(same(Kind::Decimal, "1.50", "1.5") && same(Kind::Decimal, "100.0", "100"));
         assert!(!same(Kind::Decimal, "100", "1") && !same(Kind::Text, "1.50", "1.5"));
+        assert!(same(Kind::Boolean, "\0text:true", "true"));
         assert!(same(Kind::DateTime, "2024-03-01T10:00:00.000Z", "2024-03-01 10:00:00"));
         assert!(same(Kind::Json, r#"{"b": 1, "a": ["\u00e9"]}"#, r#"{"a":["é"],"b":1}"#));
         assert!(!same(Kind::Json, "[90071992547409931234567]", "[90071992547409931234568]"));

@@ -31,12 +31,14 @@ pub struct Statement<'a> {
     pub params: Vec<Param<'a>>,
     /// Whether it looks for a few records, so that an index serves it better than a scan.
     pub is_probe: bool,
+    /// Whether what it reads may be written back, and so must keep what canonical text cannot say.
+    pub is_verbatim: bool,
 }
 
 impl<'a> Statement<'a> {
     /// Text that has no parameters yet, and in which any names are quoted already.
     pub fn new(dialect: Dialect, text: impl Into<String>) -> Self {
-        Self { dialect, text: text.into(), params: Vec::new(), is_probe: false }
+        Self { dialect, text: text.into(), params: Vec::new(), is_probe: false, is_verbatim: false }
     }
 
     /// Fixed text with a `?` for each parameter.
@@ -50,7 +52,8 @@ impl<'a> Statement<'a> {
     pub fn select(dialect: Dialect, table: &Table, columns: &[usize]) -> Self {
         let selected: Vec<String> =
             columns.iter().map(|&column| dialect.selected(&table.columns[column])).collect();
-        Self::new(dialect, format!("SELECT {} FROM {}", selected.join(", "), dialect.table(&table.name)))
+        let text = format!("SELECT {} FROM {}", selected.join(", "), dialect.table(&table.name));
+        Self { is_verbatim: true, ..Self::new(dialect, text) }
     }
 
     /// A copy that is to look for a few records.

@@ -118,6 +118,9 @@ impl Sqlite {
             Some(ErrorCode::NotADatabase) => {
                 Error::usage(format!("{path} is not a SQLite database")).help("check the path")
             }
+            _ if let rusqlite::Error::FromSqlConversionFailure(_, _, reason) = &error => {
+                Error::system(format!("{path}: {reason}"))
+            }
             _ => Error::system(format!("{path}: {error}")),
         }
     }
@@ -137,7 +140,7 @@ impl Sqlite {
         let mut prepared = self.prepare(statement).map_err(failed)?;
         let (mut rows, mut batch, mut count) = (prepared.raw_query(), Batch::new(kinds.len()), 0);
         while let Some(row) = rows.next().map_err(failed)? {
-            values::push_row(&mut batch, row, kinds).map_err(failed)?;
+            values::push_row(&mut batch, row, kinds, statement.is_verbatim).map_err(failed)?;
             count += 1;
             if count % READ_ROWS == 0 || batch.bytes() >= Batch::FULL {
                 found(batch.take())?;

@@ -114,7 +114,7 @@ impl<'a> Writer<'a> {
             }
             let mut rows = statement.raw_query();
             while let Some(row) = rows.next().map_err(failed)? {
-                values::push_row(&mut identities, row, &id_kinds).map_err(failed)?;
+                values::push_row(&mut identities, row, &id_kinds, true).map_err(failed)?;
             }
             // A record to delete may have gone already, by a cascade from one before it.
             if self.sqlite.connection.changes() == 0 && write != Write::Delete {

@@ -6,4 +6,5 @@ mod faults;
 mod mysql;
 mod postgres;
 mod sources;
+mod sqlite;
 mod support;

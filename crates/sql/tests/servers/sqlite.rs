@@ -1,0 +1,39 @@
+use rowlift_model::Write::Insert;
+use rowlift_model::{Among, Change, Search, Target};
+use rowlift_sql::{Address, Database};
+
+use crate::support::*;
+
+fn file(statements: &[&str]) -> (tempfile::TempDir, Database) {
+    let folder = tempfile::tempdir().unwrap();
+    let database = Database::open(&Address::Sqlite(folder.path().join("t.db")), &opening()).unwrap();
+    statements.iter().for_each(|statement| database.run(*statement).unwrap());
+    (folder, database)
+}
+
+#[test]
+fn any_value_in_any_column_is_written_back_as_it_was() {
+    let (_folder, database) = file(&[
+        "CREATE TABLE t (a TEXT, b BOOLEAN, c BLOB, d, e INT, f REAL, g DECIMAL, h JSON, i DATE, j UUID)",
+        "INSERT INTO t SELECT v, v, v, v, v, v, v, v, v, v FROM (SELECT column1 AS v FROM (VALUES (x'00ff'), (x''), \
+         ('true'), ('AP8='), ('inf'), ('12'), (1234), (1), (1.0), (0.1), (1e20), (9e999), (NULL), (''), \
+         (CAST(x'e9' AS TEXT)), (char(0) || 'blob:00')))",
+    ]);
+    let (table, columns, mut all) = (database.describe("t").unwrap(), Vec::from_iter(0..10), Vec::new());
+    let mut keep = |records| {
+        all.push(records);
+        Ok(())
+    };
+    database.find(&Search { table: &table, columns: &columns, among: Among::All }, &mut keep).unwrap();
+    let change = Change { table: &table, write: Insert, columns: &columns, records: &all[0], constants: &[] };
+    assert!(database.apply(&change).unwrap().refused.is_empty());
+    for name in table.names(&columns) {
+        let differing = format!(
+            "CREATE TABLE lost_{name} AS SELECT quote(x.{name}) AS v FROM t x JOIN t y ON y.rowid = x.rowid + {} \
+             WHERE x.{name} IS NOT y.{name} OR typeof(x.{name}) <> typeof(y.{name})",
+            all[0].len()
+        );
+        database.run(differing).unwrap();
+        assert_holds(&dump(&database, &format!("lost_{name}"), "v"), &[]);
+    }
+}
