@@ -100,6 +100,7 @@ impl Dialect {
         let quoted = self.quote(&column.name);
         match (self, column.kind) {
             (Self::Postgres, Kind::Other) => Self::printed(&quoted),
+            (Self::Postgres, Kind::Decimal) if column.native == "money" => format!("{quoted}::numeric"),
             // Enums and the like; this also drops the padding of a `char(n)`, which is no part of its value.
             (Self::Postgres, Kind::Text | Kind::Choice) if column.native != "text" => {
                 format!("{quoted}::text")

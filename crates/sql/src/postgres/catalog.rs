@@ -41,6 +41,8 @@ pub struct Shape {
     insert_triggers: Option<String>,
     update_triggers: Option<String>,
     has_policy_or_rule: bool,
+    /// The places of `money`, which `lc_monetary` sets.
+    money_scale: u32,
     pages: u64,
     /// Records on a page, when the table was last analysed.
     density: Option<f64>,
@@ -55,8 +57,8 @@ pub struct Attribute {
     pub wire: Option<Type>,
     /// The type under any domain, with no length.
     pub base: String,
-    native: String,
-    modifier: i32,
+    pub native: String,
+    pub modifier: i32,
     is_domain: bool,
     is_required: bool,
     is_generated: bool,
@@ -89,6 +91,7 @@ impl Attribute {
             Type::CHAR => (column.kind, column.max_length) = (Kind::Text, Some(1)),
             Type::INT2 => column.range = Some((i16::MIN.into(), i16::MAX.into())),
             Type::INT4 => column.range = Some((i32::MIN.into(), i32::MAX.into())),
+            Type::MONEY => (column.kind, column.scale) = (Kind::Decimal, Some(shape.money_scale)),
             Type::FLOAT4 => column.precision = Some(24),
             Type::NUMERIC if let Some(size) = size.and_then(|size| size.checked_sub(4)) => {
                 // The scale has 11 bits, and may be negative.

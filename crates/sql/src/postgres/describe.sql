@@ -58,6 +58,7 @@ SELECT json_build_object(
   'insert_triggers', (SELECT string_agg(body, ' ') FROM early WHERE tgtype & 4 <> 0),
   'update_triggers', (SELECT string_agg(body, ' ') FROM early WHERE tgtype & 16 <> 0),
   'has_policy_or_rule', (SELECT bool_or(relrowsecurity OR relhasrules) FROM tree),
+  'money_scale', scale(0::money::numeric),
   'pages', (SELECT (sum(pg_relation_size(oid)) / current_setting('block_size')::int)::bigint FROM tree),
   'density', (SELECT sum(reltuples) / sum(relpages) FROM tree WHERE reltuples > 0 AND relpages > 0)
 )

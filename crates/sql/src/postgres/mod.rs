@@ -4,6 +4,7 @@ mod binary;
 mod catalog;
 mod connection;
 mod copy;
+mod exact;
 mod params;
 mod read;
 mod write;

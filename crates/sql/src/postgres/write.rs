@@ -7,7 +7,7 @@ use rowlift_model::{Batch, Cell, Change, Column, Error, Kind, Result, Write};
 
 use super::catalog::{Attribute, Shape};
 use super::params::{self, Bound};
-use super::{DIALECT, Postgres, copy};
+use super::{DIALECT, Postgres, copy, exact};
 use crate::dialect::shared_identity;
 use crate::driver::skipped_by_trigger;
 use crate::statement::{Param, Statement};
@@ -84,6 +84,10 @@ pub fn write(postgres: &mut Postgres, change: &Change<'_>, records: Range<usize>
         varying.chain(change.constants.iter().map(|&(column, text)| (column, Cells::Constant(text))))
     {
         let field = writer.field(column, cells)?;
+        if change.write != Write::Delete {
+            let cells = writer.records.clone().map(|record| field.cell(record));
+            exact::check(&mut postgres.connection, field.attribute, cells)?;
+        }
         if field.absent < writer.records.len() {
             writer.fields.push(field);
         }
@@ -109,7 +113,9 @@ impl Arrays {
     fn value(&mut self, field: &Field<'_>, records: &Range<usize>, if_absent: Option<&str>) -> String {
         let cells = || records.clone().map(|record| field.cell(record));
         let base = &field.attribute.base;
-        let value = format!("{}::{base}", self.add(field.column.kind, cells()));
+        // As text, money would be read by the server's locale.
+        let through = if base == "money" { "::numeric" } else { "" };
+        let value = format!("{}{through}::{base}", self.add(field.column.kind, cells()));
         let Some(otherwise) = if_absent.filter(|_| field.absent > 0) else { return value };
         let is_said = self.add(Kind::Text, cells().map(|cell| (!cell.is_absent()).then_some("").into()));
         format!("CASE WHEN {is_said} IS NULL THEN ({otherwise})::{base} ELSE {value} END")

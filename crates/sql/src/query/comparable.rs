@@ -24,6 +24,9 @@ pub struct Comparable {
 impl Comparable {
     pub fn new(phrases: Phrases, field: &Field, column: String) -> Self {
         let (class, kind) = (field.class, field.kind());
+        // PostgreSQL cannot compare money with a number.
+        let is_money = phrases.0 == Postgres && field.definition().native == "money";
+        let column = if is_money { format!("{column}::numeric") } else { column };
         let is_native = match (phrases.0, class) {
             (_, Class::Text) => false,
             (Sqlite, Class::Id) => kind != Kind::Uuid,

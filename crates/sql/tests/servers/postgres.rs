@@ -195,3 +195,36 @@ fn a_text_identity_is_matched_exactly() {
         &scratch(POSTGRES, &["CREATE EXTENSION citext", "CREATE TABLE t (name citext, n int)"]).1,
     );
 }
+
+#[test]
+fn what_the_server_would_alter_is_refused() {
+    let (_, database) = scratch(POSTGRES, &[]);
+    let cases = [
+        ("money", "1250.50", "1.005"),
+        ("money[]", r#"{"$1,250.50"}"#, r#"{"12,50"}"#),
+        ("numeric(3,-2)", "1200", "1234"),
+        ("numeric(5,2)[]", "{1.50,NULL}", "{1.005}"),
+        ("interval year", "2 years", "2 years 3 months"),
+        ("interval minute", "01:00:00", "60"),
+        ("interval(0)", "00:00:01", "1.5 seconds"),
+        ("date[]", "[0:1]={2024-04-03,infinity}", "{03/04/2024}"),
+        ("daterange", "[2024-04-03,)", "[2024-04-03 10:00,)"),
+        ("tsrange", r#"["2024-04-03 10:00:00.5",)"#, "[2024-04-03 10:00+02,)"),
+        ("timestamp(0)[]", r#"{"2024-04-03 10:00:00"}"#, "{2024-04-03 10:00:00.5}"),
+        ("tstzrange", "empty", "[2024-04-03 10:00,)"),
+        ("timetz", "10:00:00+02", "10:00"),
+    ];
+    database.begin().unwrap();
+    for (number, (native, good, bad)) in cases.into_iter().enumerate() {
+        let table = format!("t{number}");
+        database.run(format!("CREATE TABLE {table} (id serial PRIMARY KEY, v {native})")).unwrap();
+        let (ids, refused) = apply(&database, &table, Insert, "v", &[good, bad, "~"]).unwrap();
+        assert_holds(&refused, &["1: `v` is of type"]);
+        let rows = [good, bad].map(|value| format!("{}|{value}", ids[0]));
+        let (_, refused) = apply(&database, &table, Update, "id v", &[&rows[0], &rows[1]]).unwrap();
+        assert_holds(&refused, &["1: `v` is of type"]);
+        assert_eq!(dump(&database, &table, "v"), [good, "~"]);
+    }
+    let money = &database.describe("t0").unwrap().columns[1];
+    assert_eq!((money.kind, money.scale), (Kind::Decimal, Some(2)));
+}
