@@ -171,8 +171,9 @@ impl Catalog for MySql {
                 || column.generated
                 || (rows.get(row, 3).text().is_some() && (column.required || default != "null"))
                 || (column.required && shape.is_guarded);
+            // A default alone acts only on an insert, so a later change is somebody's edit.
             column.stamped = matches!(column.kind, Kind::DateTime | Kind::Date)
-                && (default.contains("current_timestamp")
+                && ((default.contains("current_timestamp") && !on_update.is_empty())
                     || extra.contains("on update")
                     || on_update.contains(&name.to_lowercase()));
             table.columns.push(column);

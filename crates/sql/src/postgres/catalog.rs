@@ -114,7 +114,9 @@ impl Attribute {
             // A trigger may fill a column that it does not name; if it does not, the table refuses the record.
             has_default: self.default.is_some() || (self.is_required && shape.insert_triggers.is_some()),
             generated: self.is_generated,
+            // A default alone acts only on an insert, so a later change is somebody's edit.
             stamped: matches!(column.kind, Kind::DateTime | Kind::Date)
+                && shape.update_triggers.is_some()
                 && (self.default.as_ref().is_some_and(reads_clock) || names_it(&shape.update_triggers)),
             native: self.native.clone(),
             ..column

@@ -83,6 +83,16 @@ impl Sqlite {
             .is_empty())
     }
 
+    fn has_update_trigger(&self, table: &str) -> Result<bool> {
+        let select =
+            "SELECT upper(sql) FROM sqlite_schema WHERE type = 'trigger' AND tbl_name = ? COLLATE NOCASE";
+        // Only its text tells a trigger's event, which comes before any statement of its body.
+        Ok(self.ask(select, table, 1)?.concat().iter().any(|text| {
+            text.split_whitespace().find(|word| matches!(*word, "INSERT" | "UPDATE" | "DELETE"))
+                == Some("UPDATE")
+        }))
+    }
+
     /// A table's foreign keys, each as the table that it points at and its pairs of columns.
     fn foreign_keys(&self, table: &str) -> Result<Vec<Referrer>> {
         let rows = self.ask(
@@ -131,7 +141,7 @@ impl Catalog for Sqlite {
         let has_rowid = without_rowid == "0";
         let mut table =
             Table { name: name.clone(), records: self.estimate(name, has_rowid)?, ..Table::default() };
-        let mut key = Vec::new();
+        let (mut key, has_update_trigger) = (Vec::new(), self.has_update_trigger(name)?);
         for row in self.ask(
             "SELECT name, type, \"notnull\", dflt_value, pk, hidden FROM pragma_table_xinfo(?)",
             name,
@@ -148,9 +158,9 @@ impl Catalog for Sqlite {
             table.columns.push(Column {
                 required: (row[2] == "1" || row[4] != "0") && row[5] == "0",
                 has_default: !default.is_empty(),
-                stamped: default.contains("CURRENT_")
-                    || default.contains("'NOW'")
-                    || default.contains("UNIXEPOCH"),
+                // A default alone acts only on an insert, so a later change is somebody's edit.
+                stamped: has_update_trigger
+                    && ["CURRENT_", "'NOW'", "UNIXEPOCH"].iter().any(|clock| default.contains(clock)),
                 generated: row[5] != "0",
                 ..column(&row[0], &row[1])
             });

@@ -125,3 +125,12 @@ fn a_text_identity_is_matched_exactly() {
         assert_writes_match_exactly(&scratch(MYSQL, &[&create]).1);
     }
 }
+
+#[test]
+fn a_time_default_is_a_stamp_only_beside_an_update_trigger() {
+    let create = "CREATE TABLE t (made datetime DEFAULT CURRENT_TIMESTAMP)";
+    let (_, database) = scratch(MYSQL, &[create]);
+    assert!(!database.describe("t").unwrap().columns[0].stamped);
+    database.run("CREATE TRIGGER touch BEFORE UPDATE ON t FOR EACH ROW SET @seen = 1").unwrap();
+    assert!(database.describe("t").unwrap().columns[0].stamped);
+}

@@ -27,7 +27,7 @@ fn the_catalog_is_read() {
     assert_eq!((code.max_length, code.required, part.range), (Some(4), true, Some((-32768, 32767))));
     assert_eq!((mood.choices[1].value.as_str(), pay.precision, pay.scale), ("it's bad", Some(8), Some(2)));
     assert_eq!((site.reference.as_ref().unwrap().table.as_str(), tags.kind), ("hr.site", Kind::Other));
-    assert!(seen.stamped && seen.zoneless && seen.scale == Some(3) && twice.generated);
+    assert!(!seen.stamped && seen.zoneless && seen.scale == Some(3) && twice.generated);
     assert_eq!(
         database.referrers("hr.site", 1).unwrap().iter().map(|by| &by.table).collect::<Vec<_>>(),
         ["person"]
@@ -227,4 +227,13 @@ fn what_the_server_would_alter_is_refused() {
     }
     let money = &database.describe("t0").unwrap().columns[1];
     assert_eq!((money.kind, money.scale), (Kind::Decimal, Some(2)));
+}
+
+#[test]
+fn a_time_default_is_a_stamp_only_beside_an_update_trigger() {
+    let create = "CREATE TABLE t (made timestamp DEFAULT CURRENT_TIMESTAMP)";
+    let (_, database) = scratch(POSTGRES, &[create]);
+    assert!(!database.describe("t").unwrap().columns[0].stamped);
+    database.run("CREATE TRIGGER touch BEFORE UPDATE ON t FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger()").unwrap();
+    assert!(database.describe("t").unwrap().columns[0].stamped);
 }

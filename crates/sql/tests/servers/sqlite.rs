@@ -37,3 +37,13 @@ fn any_value_in_any_column_is_written_back_as_it_was() {
         assert_holds(&dump(&database, &format!("lost_{name}"), "v"), &[]);
     }
 }
+
+#[test]
+fn a_time_default_is_a_stamp_only_beside_an_update_trigger() {
+    let create = "CREATE TABLE t (made DATETIME DEFAULT CURRENT_TIMESTAMP)";
+    let (_folder, database) =
+        file(&[create, "CREATE TRIGGER new AFTER INSERT ON t BEGIN UPDATE t SET made = 1; END"]);
+    assert!(!database.describe("t").unwrap().columns[0].stamped);
+    database.run("CREATE TRIGGER touch AFTER UPDATE ON t BEGIN SELECT 1; END").unwrap();
+    assert!(database.describe("t").unwrap().columns[0].stamped);
+}
