@@ -21,7 +21,7 @@ pub fn keeps_text(declared: &str) -> bool {
 
 /// What a declared type says that a column is for.
 fn column(name: &str, declared: &str) -> Column {
-    const KINDS: [(&str, Kind); 17] = [
+    const KINDS: [(&str, Kind); 18] = [
         ("BOOL", Kind::Boolean),
         ("DATETIME", Kind::DateTime),
         ("TIMESTAMP", Kind::DateTime),
@@ -29,6 +29,7 @@ fn column(name: &str, declared: &str) -> Column {
         ("TIME", Kind::Time),
         ("DECIMAL", Kind::Decimal),
         ("NUMERIC", Kind::Decimal),
+        ("MONEY", Kind::Decimal),
         ("POINT", Kind::Other),
         ("INTERVAL", Kind::Other),
         ("INT", Kind::Integer),
@@ -91,6 +92,14 @@ impl Sqlite {
             text.split_whitespace().find(|word| matches!(*word, "INSERT" | "UPDATE" | "DELETE"))
                 == Some("UPDATE")
         }))
+    }
+
+    /// Whether this is a foreign key with no type, whose parent column would make an integer of `1`.
+    pub(super) fn borrows_integers(&self, column: &Column) -> Result<bool> {
+        let is_untyped = matches!(column.native.as_str(), "" | "ANY");
+        let Some(parent) = column.reference.as_ref().filter(|_| is_untyped) else { return Ok(false) };
+        let columns = self.ask("SELECT name, upper(type) FROM pragma_table_xinfo(?)", &parent.table, 2)?;
+        Ok(columns.iter().any(|row| row[0].eq_ignore_ascii_case(&parent.column) && !keeps_text(&row[1])))
     }
 
     /// A table's foreign keys, each as the table that it points at and its pairs of columns.

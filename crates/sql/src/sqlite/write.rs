@@ -91,6 +91,13 @@ impl<'a> Writer<'a> {
                 matches!(column.kind, Kind::Decimal | Kind::Other | Kind::Json) && !keeps_text(&column.native)
             })
             .collect();
+        let mut borrows: Vec<bool> =
+            self.columns.iter().map(|column| self.sqlite.borrows_integers(column)).collect::<Result<_>>()?;
+        // An identity must be looked for as it was read.
+        borrows
+            .iter_mut()
+            .take(if write == Write::Insert { 0 } else { id_kinds.len() })
+            .for_each(|it| *it = false);
         let mut statements: HashMap<Vec<bool>, CachedStatement<'a>> = HashMap::new();
         let (mut identities, mut named) = (Batch::new(id_kinds.len()), Vec::new());
         for record in records {
@@ -109,7 +116,15 @@ impl<'a> Writer<'a> {
             }
             let Some(statement) = statements.get_mut(&named) else { continue };
             for (at, cell) in cells.enumerate().filter(|(at, _)| named[*at]) {
-                let cell = if numeric[at] { as_stored(self.columns[at], cell)? } else { cell };
+                let cell = match cell {
+                    _ if numeric[at] => as_stored(self.columns[at], cell)?,
+                    Cell::Text(text)
+                        if borrows[at] && text.parse::<i64>().is_ok_and(|id| id.to_string() == text) =>
+                    {
+                        Cell::Number(text)
+                    }
+                    _ => cell,
+                };
                 values::bind(statement, at + 1, Param::Value(self.columns[at].kind, cell)).map_err(failed)?;
             }
             let mut rows = statement.raw_query();
@@ -172,9 +187,13 @@ fn as_stored<'a>(column: &Column, cell: Cell<'a>) -> Result<Cell<'a>> {
     if meant.parse::<i64>().map_or(float.to_string(), |integer| integer.to_string()) == meant {
         return Ok(Cell::Number(text));
     }
-    let reason = format!(
-        "SQLite would alter this value in `{}`, whose type {} holds numbers of about 15 digits; declare it TEXT",
-        column.name, column.native
-    );
+    let fault = match text.chars().filter(char::is_ascii_digit).count() {
+        ..=15 => {
+            "keeps a number but not its spelling; write it in its shortest form, or declare the column TEXT"
+        }
+        _ => "holds numbers of about 15 digits; declare it TEXT",
+    };
+    let reason =
+        format!("SQLite would alter this value in `{}`, whose type {} {fault}", column.name, column.native);
     Err(Error::new(ErrorKind::Refused, reason).help(text))
 }

@@ -47,3 +47,16 @@ fn a_time_default_is_a_stamp_only_beside_an_update_trigger() {
     database.run("CREATE TRIGGER touch AFTER UPDATE ON t BEGIN SELECT 1; END").unwrap();
     assert!(database.describe("t").unwrap().columns[0].stamped);
 }
+
+#[test]
+fn numbers_are_stored_as_their_columns_mean_them() {
+    let (_folder, database) = file(&[
+        "CREATE TABLE site (id INTEGER PRIMARY KEY, code TEXT UNIQUE)",
+        "INSERT INTO site VALUES (1, '1')",
+        "CREATE TABLE t (site REFERENCES site, code REFERENCES site (code), pay MONEY, j JSON, held AS (quote(site) || quote(code)))",
+    ]);
+    let (_, refused) =
+        apply(&database, "t", Insert, "site code pay j", &["1|1|1.10|~", "1|1|~|1.10"]).unwrap();
+    assert_holds(&refused, &["1: SQLite would alter this value in `j`, whose type JSON keeps a number but"]);
+    assert_eq!(dump(&database, "t", "held pay"), ["1'1'|1.1"]);
+}
