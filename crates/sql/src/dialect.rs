@@ -59,6 +59,12 @@ pub fn shared_identity(table: &str) -> Error {
     Error::new(ErrorKind::Refused, reason)
 }
 
+/// For a name that is taken by `what`, such as a view.
+pub fn not_a_table(name: &str, what: &str) -> Error {
+    Error::usage(format!("`{name}` is {what}, not an ordinary table"))
+        .help("name a table that holds its records; it can only be read, as a `sql` source")
+}
+
 impl Dialect {
     pub fn quote(self, name: &str) -> String {
         match self {

@@ -3,7 +3,7 @@
 use rowlift_model::{Batch, Cell, Choice, Column, Kind, Referrer, Result, Table};
 
 use super::{DIALECT, MySql};
-use crate::dialect::{schema_and_name, table_name};
+use crate::dialect::{not_a_table, schema_and_name, table_name};
 use crate::driver::{Catalog, ForeignKey, Index, UniqueKey, add_keys};
 use crate::statement::{Param, Statement};
 
@@ -104,14 +104,17 @@ impl MySql {
 
     /// Finds a table by its exact name, or else whatever the case.
     fn locate(&mut self, table: &str) -> Result<Option<(Table, Shape)>> {
-        let select = "SELECT nullif(table_schema, database()), table_name, table_rows, t.engine, transactions, @@auto_increment_increment, version() \
+        let select = "SELECT nullif(table_schema, database()), table_name, table_rows, t.engine, transactions, @@auto_increment_increment, version(), table_type \
                       FROM information_schema.tables t LEFT JOIN information_schema.engines e ON e.engine = t.engine \
-                      WHERE table_schema = coalesce(?, database()) AND lower(table_name) = lower(?) AND table_type <> 'VIEW'";
-        let rows = self.ask(select, table, 7)?;
+                      WHERE table_schema = coalesce(?, database()) AND lower(table_name) = lower(?)";
+        let rows = self.ask(select, table, 8)?;
         let (_, wanted) = schema_and_name(table);
         let exact = (0..rows.len()).find(|&row| rows.get(row, 1).as_str() == wanted);
         let Some(row) = exact.or((rows.len() == 1).then_some(0)) else { return Ok(None) };
         let text = |at| rows.get(row, at).as_str();
+        if text(7) == "VIEW" {
+            return Err(not_a_table(table, "a view"));
+        }
         let shape = Shape {
             unsafe_engine: (text(4) != "YES").then(|| text(3).into()),
             step: text(5).parse().unwrap_or(1),

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use tokio_postgres::types::Type;
 
 use super::{DIALECT, Postgres, binary};
-use crate::dialect::{schema_and_name, table_name};
+use crate::dialect::{not_a_table, schema_and_name, table_name};
 use crate::driver::{Catalog, ForeignKey, Index, UniqueKey, add_keys};
 use crate::statement::Statement;
 
@@ -216,7 +216,10 @@ impl Catalog for Postgres {
     }
 
     fn describe(&mut self, table: &str) -> Result<Option<Table>> {
-        let Some(place) = self.locate(table)?.filter(|place| place.is_table) else { return Ok(None) };
+        let Some(place) = self.locate(table)? else { return Ok(None) };
+        if !place.is_table {
+            return Err(not_a_table(table, "a view or a foreign table"));
+        }
         let quoted = place.quoted();
         let mut select = Statement::new(DIALECT, include_str!("describe.sql"));
         select.params.push(quoted.as_str().into());

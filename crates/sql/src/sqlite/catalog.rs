@@ -3,7 +3,7 @@
 use rowlift_model::{Batch, Column, Kind, Reference, Referrer, Result, Table};
 
 use super::Sqlite;
-use crate::dialect::Dialect;
+use crate::dialect::{Dialect, not_a_table};
 use crate::driver::{Catalog, Index};
 use crate::statement::Statement;
 
@@ -145,8 +145,18 @@ impl Catalog for Sqlite {
     }
 
     fn describe(&mut self, name: &str) -> Result<Option<Table>> {
-        let listed = self.ask("SELECT name, wr FROM pragma_table_list WHERE schema = 'main' AND type = 'table' AND name = ? COLLATE NOCASE", name, 2)?;
-        let Some([name, without_rowid]) = listed.first().map(Vec::as_slice) else { return Ok(None) };
+        let listed = self.ask(
+            "SELECT name, wr, type FROM pragma_table_list WHERE schema = 'main' AND name = ? COLLATE NOCASE",
+            name,
+            3,
+        )?;
+        let Some([name, without_rowid, sort]) = listed.first().map(Vec::as_slice) else { return Ok(None) };
+        match sort.as_str() {
+            "table" => {}
+            "view" => return Err(not_a_table(name, "a view")),
+            "virtual" => return Err(not_a_table(name, "a virtual table")),
+            _ => return Err(not_a_table(name, "part of a virtual table")),
+        }
         let has_rowid = without_rowid == "0";
         let mut table =
             Table { name: name.clone(), records: self.estimate(name, has_rowid)?, ..Table::default() };

@@ -237,3 +237,10 @@ fn a_time_default_is_a_stamp_only_beside_an_update_trigger() {
     database.run("CREATE TRIGGER touch BEFORE UPDATE ON t FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger()").unwrap();
     assert!(database.describe("t").unwrap().columns[0].stamped);
 }
+
+#[test]
+fn a_view_is_not_taken_for_a_missing_table() {
+    let (_, database) = scratch(POSTGRES, &["CREATE VIEW v AS SELECT 1 AS a"]);
+    let error = database.table("v").unwrap_err();
+    assert!(error.kind == ErrorKind::Usage && error.message.contains("is a view"), "{error:?}");
+}

@@ -60,3 +60,15 @@ fn numbers_are_stored_as_their_columns_mean_them() {
     assert_holds(&refused, &["1: SQLite would alter this value in `j`, whose type JSON keeps a number but"]);
     assert_eq!(dump(&database, "t", "held pay"), ["1'1'|1.1"]);
 }
+
+#[test]
+fn a_view_is_not_taken_for_a_missing_table() {
+    let (_folder, database) =
+        file(&["CREATE VIEW v AS SELECT 1 AS a", "CREATE VIRTUAL TABLE f USING fts5(a)"]);
+    let error = database.table("v").unwrap_err();
+    assert!(
+        error.kind == rowlift_model::ErrorKind::Usage && error.message.contains("is a view"),
+        "{error:?}"
+    );
+    assert!(database.table("f").unwrap_err().message.contains("is a virtual table"));
+}
