@@ -102,6 +102,23 @@ impl Sqlite {
         Ok(columns.iter().any(|row| row[0].eq_ignore_ascii_case(&parent.column) && !keeps_text(&row[1])))
     }
 
+    /// The number after which the table gives its next one; none if its primary key is not the rowid.
+    pub(super) fn last_number(&self, table: &str, key: &str) -> Result<Option<i64>> {
+        if !self.ask("SELECT 1 FROM pragma_index_list(?) WHERE origin = 'pk'", table, 1)?.is_empty() {
+            return Ok(None);
+        }
+        let (table_name, key) = (Dialect::Sqlite.table(table), Dialect::Sqlite.quote(key));
+        let select = format!("SELECT coalesce(max({key}), 0) FROM {table_name}");
+        let held: i64 =
+            self.connection.query_row(&select, [], |row| row.get(0)).map_err(|error| self.error(error))?;
+        if self.ask("SELECT 1 FROM sqlite_schema WHERE name = ?", "sqlite_sequence", 1)?.is_empty() {
+            return Ok(Some(held));
+        }
+        // AUTOINCREMENT never gives a deleted record's number again.
+        let used = self.ask("SELECT seq FROM sqlite_sequence WHERE name = ?", table, 1)?.concat();
+        Ok(used.iter().filter_map(|number| number.parse().ok()).chain([held]).max())
+    }
+
     /// A table's foreign keys, each as the table that it points at and its pairs of columns.
     fn foreign_keys(&self, table: &str) -> Result<Vec<Referrer>> {
         let rows = self.ask(

@@ -78,6 +78,25 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
+    /// The first record that draws a number, the key's place, and a number past those that later records bring.
+    /// SQLite counts on from there. The whole change counts, since a refusal has it written in parts.
+    fn leap(&self, mut records: Range<usize>) -> Result<Option<(usize, usize, i64)>> {
+        let Change { table, write, columns, records: all, .. } = *self.change;
+        let is_key =
+            |&column: &usize| table.identity == [column] && table.columns[column].native == "INTEGER";
+        let Some(at) = columns.iter().position(is_key).filter(|_| write == Write::Insert) else {
+            return Ok(None);
+        };
+        let Some(first) = records.find(|&record| all.get(record, at).text().is_none()) else {
+            return Ok(None);
+        };
+        let brought = (first..all.len()).filter_map(|record| all.get(record, at).text()?.parse::<i64>().ok());
+        let Some(top) = brought.max() else { return Ok(None) };
+        let is_ahead =
+            self.sqlite.last_number(&table.name, &self.columns[at].name)?.is_some_and(|last| top > last);
+        Ok(top.checked_add(1).filter(|_| is_ahead).map(|number| (first, at, number)))
+    }
+
     /// A statement for each record, in their order, prepared once for each set of columns that records name.
     fn one_by_one(&self, records: Range<usize>) -> Result<Batch> {
         let Change { table, write, .. } = *self.change;
@@ -100,7 +119,9 @@ impl<'a> Writer<'a> {
             .for_each(|it| *it = false);
         let mut statements: HashMap<Vec<bool>, CachedStatement<'a>> = HashMap::new();
         let (mut identities, mut named) = (Batch::new(id_kinds.len()), Vec::new());
+        let leap = self.leap(records.clone())?;
         for record in records {
+            let leap = leap.filter(|&(first, ..)| first == record);
             let cells = self.change.records.row(record);
             named.clear();
             named.extend(
@@ -108,6 +129,7 @@ impl<'a> Writer<'a> {
                     !cell.is_absent() || (write == Write::Insert && !column.has_default)
                 }),
             );
+            leap.into_iter().for_each(|(_, at, _)| named[at] = true);
             if !statements.contains_key(&named) {
                 statements.insert(
                     named.clone(),
@@ -126,6 +148,9 @@ impl<'a> Writer<'a> {
                     _ => cell,
                 };
                 values::bind(statement, at + 1, Param::Value(self.columns[at].kind, cell)).map_err(failed)?;
+            }
+            if let Some((_, at, number)) = leap {
+                values::bind(statement, at + 1, Param::Integer(number)).map_err(failed)?;
             }
             let mut rows = statement.raw_query();
             while let Some(row) = rows.next().map_err(failed)? {

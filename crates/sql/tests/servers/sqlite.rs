@@ -72,3 +72,13 @@ fn a_view_is_not_taken_for_a_missing_table() {
     );
     assert!(database.table("f").unwrap_err().message.contains("is a virtual table"));
 }
+
+#[test]
+fn a_generated_id_passes_those_that_later_records_bring() {
+    let (_folder, database) =
+        file(&["CREATE TABLE t (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL)"]);
+    let insert = |rows: &[&str]| apply(&database, "t", Insert, "id name", rows).unwrap().0;
+    assert_eq!(insert(&["-|a", "-|~", "1|b", "-|c", "2|d"]), ["3", "1", "4", "2"]);
+    database.run("DELETE FROM t").unwrap();
+    assert_eq!(insert(&["-|a", "1|b"]), ["5", "1"]);
+}
