@@ -1,18 +1,15 @@
 //! `absent:` retires the records that a flow has imported and that its source no longer has.
 
 use rowlift_model::names::{counted, grouped};
-use rowlift_model::{Batch, Cell, Chunk, ChunkKind, Error, Limit, Refusal, Result, Scope, Table};
+use rowlift_model::{Batch, Cell, ChunkKind, Error, Limit, Refusal, Result, Scope, Table};
 
 use crate::digest::{self, Digest, Digests};
 use crate::ids::{self, Ids};
-use crate::journal::{Action, Entry};
-use crate::outcome::Outcome;
-use crate::pack::{Packer, Unpacker};
+use crate::journal::Action;
 use crate::plan::Plan;
 use crate::records::{exists, fetch};
 use crate::referrers::{IdSet, each_use};
 use crate::scribe::{Edits, Scribe, differs};
-use crate::settle::Facts;
 use crate::transform::Job;
 use crate::waves::{self, with_first};
 
@@ -24,75 +21,73 @@ pub struct Roll {
     pub(crate) unread_keys: u64,
     /// The keys of the rows that `where` left out.
     pub(crate) filtered: Digests,
-    /// The ids that the map has imported, and whether each still counts.
+    marker: Marker,
+    /// The marks of the records that the map has imported.
     members: Digests,
-    is_member: Vec<bool>,
     present: u64,
     absent: IdSet,
-    /// The subjects whose records the map has not imported before.
-    strangers: Vec<u32>,
+}
+
+/// Marks a record as imported. Its id alone will not do: a database may give that to another record, and a
+/// connection may lead to another database.
+#[derive(Default, Clone, Copy)]
+pub(crate) struct Marker {
+    place: Digest,
+    /// False if the key may refer to a record that the same set makes, since it then digests differently later.
+    has_steady_key: bool,
+}
+
+impl Marker {
+    pub fn new(plan: &Plan) -> Self {
+        let mut lookups = plan.keys().filter_map(|field| Some(&plan.lookups[field.lookup?]));
+        Self {
+            place: digest::of(&plan.place),
+            has_steady_key: !lookups.any(|lookup| lookup.creates || lookup.in_set),
+        }
+    }
+
+    #[inline]
+    pub fn mark(self, id: &str, key: Digest) -> [u8; 8] {
+        let key = if self.has_steady_key { key } else { digest::NOTHING };
+        (((digest::of(id) + key + self.place).0 >> 64) as u64).to_le_bytes()
+    }
+}
+
+fn widened(mark: [u8; 8]) -> Digest {
+    std::num::Wrapping(u128::from(u64::from_le_bytes(mark)) << 64)
 }
 
 impl Roll {
     pub(crate) fn read(plan: &Plan, job: &Job<'_>) -> Result<Self> {
-        let mut roll = Self { is_complete: job.is_complete, ..Self::default() };
-        let mut chunks = job.store.list(ChunkKind::History, Scope::Flow(&job.set.flow))?;
-        chunks.extend(job.store.list(ChunkKind::Adopted, Scope::Flow(&job.set.flow))?);
-        let connection = plan.connection.as_deref().unwrap_or("");
-        chunks.retain(|chunk| {
-            chunk.map == plan.name && chunk.table == plan.table.name && chunk.connection == connection
-        });
-        chunks.sort_by_key(|chunk| chunk.id);
-        for chunk in chunks {
-            let (ids, is_member) = match chunk.kind {
-                ChunkKind::Adopted => (Unpacker(&job.store.get(chunk.id)?).batch()?, true),
-                _ => match Entry::read_ids(job.store, &chunk)? {
-                    (heading, _) if matches!(heading.action, Action::Created | Action::Retired) => continue,
-                    // A database may give a deleted record's id to another.
-                    (heading, ids) => (ids, heading.action != Action::Deleted),
-                },
-            };
-            for id in ids::texts(&ids) {
-                let (number, _) = roll.members.add(digest::of(id));
-                roll.is_member.resize(roll.members.len(), false);
-                roll.is_member[number as usize] = is_member;
-            }
+        let mut roll = Self { is_complete: job.is_complete, marker: Marker::new(plan), ..Self::default() };
+        let chunks = job.store.list(ChunkKind::Members, Scope::Flow(&job.set.flow))?;
+        for chunk in chunks.iter().filter(|chunk| chunk.map == plan.name && chunk.table == plan.table.name) {
+            job.store
+                .get(chunk.id)?
+                .as_chunks()
+                .0
+                .iter()
+                .for_each(|&mark| _ = roll.members.add(widened(mark)));
         }
         Ok(roll)
+    }
+
+    #[inline]
+    pub(crate) fn has(&self, mark: [u8; 8]) -> bool {
+        self.members.find(widened(mark)).is_some()
     }
 
     /// Calls a stored record, which this subject is about if any is.
     #[inline]
     pub(crate) fn call(&mut self, id: &str, key: Digest, subject: Option<u32>) {
-        let is_member =
-            self.members.find(digest::of(id)).is_some_and(|number| self.is_member[number as usize]);
-        match (is_member, subject) {
-            (true, Some(_)) => self.present += 1,
-            (true, None) if self.filtered.find(key).is_some() => self.present += 1,
-            (true, None) if self.is_complete => self.absent.add(id),
-            (false, Some(subject)) => self.strangers.push(subject),
-            (_, None) => {}
+        if !self.has(self.marker.mark(id, key)) {
+            return;
         }
-    }
-
-    /// A record that a row matched and found nothing to change in is imported too, though no journal says so.
-    pub(crate) fn adopt(
-        &mut self,
-        facts: Facts<'_>,
-        outcomes: &[Outcome],
-        label: Chunk,
-        job: &Job<'_>,
-    ) -> Result<()> {
-        self.members = Digests::default();
-        let matches = facts.matches;
-        self.strangers
-            .retain(|&subject| matches.rows(subject).any(|row| outcomes[row as usize] == Outcome::Unchanged));
-        for part in self.strangers.chunks(16_384) {
-            let ids = matches.ids.batch(part.iter().filter_map(|&subject| matches.id(subject)));
-            let chunk = Chunk { kind: ChunkKind::Adopted, rows: ids.len() as u32, ..label.clone() };
-            job.store.put(&chunk, &Packer::default().batch(&ids).finish())?;
+        if subject.is_some() || self.filtered.find(key).is_some() {
+            self.present += 1;
+        } else if self.is_complete {
+            self.absent.add(id);
         }
-        Ok(())
     }
 }
 

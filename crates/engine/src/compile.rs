@@ -45,6 +45,7 @@ pub fn compile(map: &MapConfig, context: Context<'_>) -> Result<Plan, Vec<Proble
     let plan = Plan {
         name: map.name().to_owned(),
         connection: map.connection.clone(),
+        place: String::new(),
         table,
         filter: None,
         fields: Vec::new(),

@@ -43,6 +43,9 @@ pub struct Heading {
     pub columns: Vec<String>,
     /// Those that fingerprints leave out, because the database changes them by itself.
     pub unwatched: Vec<String>,
+    /// The columns of the map's key, if this is its table.
+    pub key: Vec<String>,
+    pub case_sensitive: bool,
 }
 
 /// One write of some thousand records of one table.

@@ -9,6 +9,8 @@ use crate::filter::RowFilter;
 pub struct Plan {
     pub name: String,
     pub connection: Option<String>,
+    /// Which database that is; empty for the store. The caller says.
+    pub place: String,
     pub table: Table,
     pub(crate) filter: Option<RowFilter>,
     /// One for each column that is written.

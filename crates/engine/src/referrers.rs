@@ -1,9 +1,11 @@
 //! Finds the records that refer to some that are about to go.
 
-use rowlift_model::{Among, Batch, Cell, Kind, Probe, Result, Search, Table, Target};
+use std::collections::HashMap;
+
+use rowlift_model::{Among, Batch, Cell, Kind, Probe, Result, Search, Table, Target, compare};
 
 use crate::convert::list_items;
-use crate::digest::{self, Digests};
+use crate::digest::{self, Digest, Digests};
 use crate::ids::{self, Ids, id_of};
 use crate::records::fetch;
 
@@ -92,7 +94,13 @@ pub fn each_holder(
     let described = target.describe(table)?;
     let from = columns.iter().map(|name| described.column(name)).collect::<Result<Vec<usize>>>()?;
     let is_list = from.iter().any(|&column| described.columns[column].kind == Kind::List);
-    let probe = (values.len() <= FEW && !is_list).then(|| {
+    // A database may hold a foreign key in another case or type than the value that it refers to.
+    let is_loose = !described.own
+        && from.iter().any(|&column| matches!(described.columns[column].kind, Kind::Text | Kind::Other));
+    let fold = |value: &str| digest::of(compare::key(Kind::Text, value, false, &mut String::new()));
+    let folded: HashMap<Digest, u32> =
+        (0..values.len()).filter(|_| is_loose).map(|value| (values.ids.with(value, fold), value)).collect();
+    let probe = (values.len() <= FEW && !is_list && !is_loose).then(|| {
         let mut probe = Probe { columns: from.clone(), values: Batch::new(from.len()) };
         (0..values.len()).for_each(|value| {
             values.ids.with(value, |value| ids::push_identity(&mut probe.values, value, from.len()))
@@ -108,7 +116,9 @@ pub fn each_holder(
         for record in (0..records.len()).filter(|&record| records.get(record, 0) != Cell::Empty) {
             let held = id_of(&records, record, from.len());
             let mut found = |value: &str| {
-                if let Some(of) = values.find(value) {
+                if let Some(of) =
+                    values.find(value).or_else(|| folded.get(&is_loose.then(|| fold(value))?).copied())
+                {
                     visit(Use { table, id: &id_of(&identities, record, identity.len()), columns, of });
                 }
             };

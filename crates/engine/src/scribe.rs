@@ -92,7 +92,7 @@ impl<'a> Scribe<'a> {
         }
         let change =
             Change { table, write: Write::Insert, columns, records: &records, constants: &constants };
-        let heading = heading(table, action, columns);
+        let heading = self.heading(table, action, columns);
         if !table.own {
             return self.insert_and_read_back(&change, heading, lines);
         }
@@ -237,7 +237,7 @@ impl<'a> Scribe<'a> {
             ),
             false => fetch(self.job.target, table, &ids)?,
         };
-        let heading = heading(table, action, columns);
+        let heading = self.heading(table, action, columns);
         let fingerprinter = watcher(table, &heading);
         let (mut before, mut after) = (Batch::new(table.columns.len()), Batch::new(table.columns.len()));
         for (at, record) in done.iter().map(|&change| changed[change]).enumerate() {
@@ -270,7 +270,7 @@ impl<'a> Scribe<'a> {
         let (ids, before) =
             (ids.select(accepted(ids.len(), &refused)), records.select(accepted(ids.len(), &refused)));
         let entry = Entry {
-            heading: heading(table, Action::Deleted, &[]),
+            heading: self.heading(table, Action::Deleted, &[]),
             lines: vec![0; ids.len()],
             ids,
             before,
@@ -278,6 +278,27 @@ impl<'a> Scribe<'a> {
         };
         self.put(seal(&self.label(table), &entry, Vec::new()))?;
         Ok(refused)
+    }
+
+    fn heading(&self, table: &Table, action: Action, written: &[usize]) -> Heading {
+        let is_unwatched = |&at: &usize| {
+            table.columns[at].generated || (table.columns[at].stamped && !written.contains(&at))
+        };
+        let unwatched: Vec<usize> = (0..table.columns.len()).filter(is_unwatched).collect();
+        let key: Vec<usize> = self
+            .plan
+            .keys()
+            .map(|field| field.column)
+            .filter(|_| table.name == self.plan.table.name)
+            .collect();
+        Heading {
+            key: table.names(&key),
+            case_sensitive: self.plan.keeps_case(),
+            action,
+            identity: table.names(&table.identity),
+            columns: table.names(&table.every_column()),
+            unwatched: table.names(&unwatched),
+        }
     }
 
     pub fn label(&self, table: &Table) -> Chunk {
@@ -308,18 +329,6 @@ impl<'a> Scribe<'a> {
     /// Drops the journal of writes that the target has taken back.
     pub fn forget(&mut self) -> Result<()> {
         self.chunks.drain(..).try_for_each(|chunk| self.job.store.remove(chunk))
-    }
-}
-
-fn heading(table: &Table, action: Action, written: &[usize]) -> Heading {
-    let is_unwatched =
-        |&at: &usize| table.columns[at].generated || (table.columns[at].stamped && !written.contains(&at));
-    let unwatched: Vec<usize> = (0..table.columns.len()).filter(is_unwatched).collect();
-    Heading {
-        action,
-        identity: table.names(&table.identity),
-        columns: table.names(&table.every_column()),
-        unwatched: table.names(&unwatched),
     }
 }
 

@@ -6,7 +6,7 @@ use rowlift_model::{
     Result, SetNumber, Store, Target, Watch,
 };
 
-use crate::absent::Roll;
+use crate::absent::{Marker, Roll};
 use crate::draft::is_drafted;
 use crate::matching::{Matches, match_rows};
 use crate::outcome::{Failures, Outcome, Outcomes};
@@ -86,9 +86,6 @@ pub fn transform(plan: &mut Plan, job: &Job<'_>) -> Result<Transformed> {
     let facts = Facts { plan, survey: &survey, matches: &matches };
     let (settled, written) = write_until_sound(facts, &staged, job)?;
     let label = Scribe::new(job, plan).label(&plan.table);
-    if let Some(roll) = &mut roll {
-        roll.adopt(facts, &written.outcomes, label.clone(), job)?;
-    }
     let mut notices =
         [plan.notices.clone(), remarks(plan, &survey), settled.notices(facts, &written.outcomes), advice]
             .concat();
@@ -100,10 +97,11 @@ pub fn transform(plan: &mut Plan, job: &Job<'_>) -> Result<Transformed> {
             counted(superseded, "row")
         ));
     }
-    let (counts, mut chunks) = outcomes(&matches, &written, &earlier, &label)?;
+    let (counts, mut chunks) = outcomes(facts, &written, &earlier, roll.as_ref(), (job, &label))?;
     let mut failures = survey.failures;
     failures.append(settled.failures);
     failures.append(written.refused);
+    note_replaced(&matches, &written.outcomes, &survey.lines, plan, &mut failures);
     let failed_rows = Failures::rows([&failures]);
     chunks.extend(
         failures
@@ -189,6 +187,26 @@ fn write_until_sound(facts: Facts<'_>, staged: &Staged<'_>, job: &Job<'_>) -> Re
     }
 }
 
+/// Whoever corrects a failed row must know if importing it would overwrite a later one.
+fn note_replaced(
+    matches: &Matches,
+    outcomes: &[Outcome],
+    lines: &[u32],
+    plan: &Plan,
+    failures: &mut Failures,
+) {
+    let reason =
+        "a later row with this key was imported; importing this one after it would overwrite its values";
+    for subject in matches.subjects().filter(|&subject| !matches.is_lone(subject)) {
+        let mut rows = matches.rows(subject);
+        let Some(later) = rows.find(|&row| outcomes[row as usize].is_live()) else { continue };
+        for row in rows.filter(|&row| outcomes[row as usize] == Outcome::Error) {
+            let cause = failures.cause(plan.key_sources(), reason);
+            failures.add(row, cause, Some(format!("line {}", lines[later as usize])));
+        }
+    }
+}
+
 fn remarks(plan: &Plan, survey: &Survey) -> Vec<String> {
     let remark = |(((field, part), remark), &rows): (&((usize, usize), &str), &u64)| {
         format!("`{}` in {}: {remark}", plan.fields[*field].inputs[*part].target, counted(rows, "row"))
@@ -196,14 +214,16 @@ fn remarks(plan: &Plan, survey: &Survey) -> Vec<String> {
     survey.remarks.iter().map(remark).collect()
 }
 
-/// Counts the outcomes and packs them, each with the id of its record.
+/// Counts the outcomes and packs them, each with the id of its record, and marks the records as imported.
 fn outcomes(
-    matches: &Matches,
+    Facts { plan, survey, matches }: Facts<'_>,
     written: &Written,
     earlier: &[(u32, Outcomes)],
-    label: &Chunk,
+    roll: Option<&Roll>,
+    (job, label): (&Job<'_>, &Chunk),
 ) -> Result<(Counts, Vec<Packed>)> {
     const IN_A_CHUNK: usize = 16_384;
+    let marker = Marker::new(plan);
     let pack = |(number, some): (usize, &[Outcome])| {
         let first_row = number * IN_A_CHUNK;
         let mut batch = Outcomes {
@@ -231,13 +251,26 @@ fn outcomes(
             rows: some.len() as u32,
             ..label.clone()
         };
-        Ok((chunk, batch.encode(), batch.outcomes))
+        // Without the roll it is not known which records are marked already, so unchanged ones are passed over.
+        let is_imported = |outcome| {
+            matches!(outcome, Outcome::Inserted | Outcome::Updated)
+                || (outcome == Outcome::Unchanged && roll.is_some())
+        };
+        let imported = (0..some.len()).filter(|&at| plan.has_key() && is_imported(some[at]));
+        let marks =
+            imported.map(|at| marker.mark(batch.records.get(at, 0).as_str(), survey.keys[first_row + at]));
+        let marks: Vec<u8> =
+            marks.filter(|&mark| !roll.is_some_and(|roll| roll.has(mark))).flatten().collect();
+        Ok((chunk, batch.encode(), batch.outcomes, marks))
     };
     let (mut counts, mut chunks) = (Counts::default(), Vec::new());
     pipeline::spread(
         |send| written.outcomes.chunks(IN_A_CHUNK).enumerate().try_for_each(send),
         pack,
-        |(chunk, data, outcomes)| {
+        |(chunk, data, outcomes, marks)| {
+            if !marks.is_empty() {
+                job.store.put(&Chunk { kind: ChunkKind::Members, ..chunk.clone() }, &marks)?;
+            }
             outcomes.iter().for_each(|outcome| outcome.count(&mut counts));
             chunks.push((chunk, data));
             Ok(())

@@ -1,17 +1,17 @@
 //! Reverses a set's writes, from the last to the first, unless anyone has built on them.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use indexmap::IndexMap;
 use rowlift_model::names::listed;
 use rowlift_model::{
-    Batch, Cell, Change, Chunk, ChunkKind, Error, Kind, Phase, Refusal, Result, SYS_CHOICE, Scope, SetNumber,
-    Store, Table, Target, Watch, Write,
+    Among, Batch, Cell, Change, Chunk, ChunkKind, Error, Kind, Phase, Probe, Refusal, Result, SYS_CHOICE,
+    Scope, Search, SetNumber, Store, Table, Target, Watch, Write,
 };
 use serde::Serialize;
 
 use crate::convert::list_items;
-use crate::digest::{self, Digest, Digests};
+use crate::digest::{self, Digest, Digests, Weight};
 use crate::ids;
 use crate::journal::{Action, Entry, fingerprints};
 use crate::pack::damaged;
@@ -181,14 +181,21 @@ impl Undoer<'_> {
         let Touched { table, made, .. } = &self.tables[name];
         let (action, current) = (entry.heading.action, fetch(self.target, table, &entry.ids)?);
         let fingerprinter = watcher(table, &entry.heading);
+        let taken =
+            if action == Action::Deleted { keys_taken(self.target, table, entry)? } else { Vec::new() };
         let mut sound = Vec::new();
         for (record, id) in ids::texts(&entry.ids).enumerate() {
             match (action, exists(&current, record)) {
                 (Action::Deleted, true) => {
                     self.undone.conflict(name, id, || "another record has its id now".into())
                 }
+                (Action::Deleted, false) if taken[record] => {
+                    self.undone.conflict(name, id, || "another record has its key now".into())
+                }
                 (Action::Deleted, false) => sound.push(record),
-                (_, false) => self.undone.conflict(name, id, || "it has been deleted since".into()),
+                (_, false) => self.undone.conflict(name, id, || {
+                    "it has been deleted since, or another record shares its key".into()
+                }),
                 (_, true) if fingerprinter.of(current.row(record)) == prints[record] => sound.push(record),
                 (_, true) => self.undone.conflict(name, id, || edit(table, entry, record, &current)),
             }
@@ -270,6 +277,33 @@ impl Undoer<'_> {
     }
 }
 
+/// For each deleted record, whether a record with its key has been made since.
+fn keys_taken(target: &dyn Target, table: &Table, entry: &Entry) -> Result<Vec<bool>> {
+    let heading = &entry.heading;
+    let columns = heading.key.iter().map(|name| table.column(name)).collect::<Result<Vec<_>>>()?;
+    let cells: Vec<usize> = heading
+        .key
+        .iter()
+        .filter_map(|name| heading.columns.iter().position(|column| column == name))
+        .collect();
+    let key = |records: &Batch, record: usize| -> Digest {
+        let part = |(cell, &column): (Cell<'_>, &usize)| {
+            Weight::new(&table.columns[column]).key(cell, heading.case_sensitive, &mut String::new())
+        };
+        records.row(record).zip(&columns).map(part).sum()
+    };
+    let probes = [Probe { columns: columns.clone(), values: entry.before.project(&cells) }];
+    let mut taken: HashMap<Digest, bool> =
+        (0..entry.ids.len()).map(|record| (key(&probes[0].values, record), false)).collect();
+    target.find(&Search { table, columns: &columns, among: Among::Keys(&probes) }, &mut |records| {
+        (0..records.len()).for_each(|record| {
+            _ = taken.entry(key(&records, record)).and_modify(|is_taken| *is_taken = true)
+        });
+        Ok(())
+    })?;
+    Ok((0..entry.ids.len()).map(|record| taken.get(&key(&probes[0].values, record)) == Some(&true)).collect())
+}
+
 /// Names an edited field where the journal can tell which.
 fn edit(table: &Table, entry: &Entry, record: usize, current: &Batch) -> String {
     let edited = entry.changes(record).find_map(|(name, _, after)| {
@@ -284,7 +318,12 @@ fn edit(table: &Table, entry: &Entry, record: usize, current: &Batch) -> String 
             )
         })
     });
-    edited.unwrap_or_else(|| "it has been edited since".into())
+    let key =
+        entry.heading.key.iter().filter_map(|name| {
+            Some(format!("{name} {:?}", current.get(record, table.position(name)?).text()?))
+        });
+    let known_as: String = key.map(|part| format!(" ({part})")).collect();
+    edited.unwrap_or_else(|| "it has been edited since".into()) + &known_as
 }
 
 /// Applies a change, and tries its refused records again while others succeed, since one record may be

@@ -74,6 +74,8 @@ pub struct Column {
     pub reference: Option<Reference>,
     /// Whether the type was settled from a file, so that nobody has agreed to `007` becoming `7`.
     pub inferred: bool,
+    /// The header for which `import` made it.
+    pub header: Option<String>,
     /// It is in one of Rowlift's tables but not declared, or no longer; only a map that names it writes it.
     pub undeclared: bool,
     /// The least and greatest integer. Default: those of 64 signed bits.

@@ -153,6 +153,10 @@ pub struct ImportSet {
     pub request: Option<String>,
     /// Where the flow's next increment starts once this set stands.
     pub watermark: Option<String>,
+    /// What the watermark is remembered under.
+    pub watermark_name: String,
+    /// By connection: the database that it led to when the set was loaded.
+    pub places: IndexMap<String, String>,
     pub has_moved_watermark: bool,
     /// The one that undo restores.
     pub earlier_watermark: Option<String>,

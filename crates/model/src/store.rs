@@ -29,8 +29,8 @@ pub enum ChunkKind {
     History,
     /// Fingerprints of the records of the history chunk before it, by which undo tells an edit.
     Undo,
-    /// Records that a map with `absent` matched without having written them.
-    Adopted,
+    /// Marks of the records that a map has imported, on which alone `absent` may act.
+    Members,
 }
 
 #[derive(Debug, Clone, Copy)]

@@ -12,7 +12,7 @@ use rowlift_model::{
 };
 use rowlift_sql::{Database, SetFilter};
 
-use crate::runner::{Runner, WATERMARK, flow_scope, now};
+use crate::runner::{Runner, flow_scope, now};
 
 /// The store and the other databases that an operation writes.
 pub(crate) struct Databases<'a> {
@@ -197,13 +197,13 @@ impl Runner {
     }
 
     fn settle_doubt(&self, set: &mut ImportSet, doubt: &Doubt, committed: bool) -> Result<()> {
-        use ChunkKind::{Adopted, Failures as Failed, History, Outcomes, Undo};
+        use ChunkKind::{Failures as Failed, History, Members, Outcomes, Undo};
         match (doubt.is_undo, committed) {
             (false, true) => self.drop_outdated(set.number, doubt),
             (false, false) => {
                 set.maps.retain(|report| connection_of(report) != doubt.connection);
                 set.maps.extend(doubt.earlier.iter().cloned());
-                self.drop_chunks(set.number, doubt, &[Outcomes, Failed, History, Undo, Adopted], |id| {
+                self.drop_chunks(set.number, doubt, &[Outcomes, Failed, History, Undo, Members], |id| {
                     id > doubt.after_chunk
                 })?;
                 set.failed_rows =
@@ -212,7 +212,7 @@ impl Runner {
             }
             (true, true) => {
                 set.undone.push(doubt.connection.clone());
-                self.drop_chunks(set.number, doubt, &[Undo, Adopted], |_| true)
+                self.drop_chunks(set.number, doubt, &[Undo, Members], |_| true)
             }
             (true, false) => Ok(()),
         }
@@ -294,11 +294,12 @@ impl Runner {
             after: Some(set.number),
             ..SetFilter::default()
         })?;
-        if newer.iter().any(|newer| newer.has_moved_watermark) {
+        if newer.iter().any(|newer| newer.has_moved_watermark && newer.watermark_name == set.watermark_name) {
             return Ok(());
         }
-        (set.earlier_watermark, set.has_moved_watermark) = (self.watermark(&set.flow)?, true);
-        self.store.remember(&flow_scope(&set.flow), WATERMARK, Some(watermark))
+        (set.earlier_watermark, set.has_moved_watermark) =
+            (self.store.recall(&flow_scope(&set.flow), &set.watermark_name)?, true);
+        self.store.remember(&flow_scope(&set.flow), &set.watermark_name, Some(watermark))
     }
 
     /// The next increment must read the undone rows again, even if later sets stand.
@@ -312,12 +313,12 @@ impl Runner {
             after: Some(set.number),
             ..SetFilter::default()
         })? {
-            if later.has_moved_watermark {
+            if later.has_moved_watermark && later.watermark_name == set.watermark_name {
                 later.earlier_watermark = set.earlier_watermark.clone();
                 self.save(&later)?;
             }
         }
-        self.store.remember(&flow_scope(&set.flow), WATERMARK, set.earlier_watermark.as_deref())
+        self.store.remember(&flow_scope(&set.flow), &set.watermark_name, set.earlier_watermark.as_deref())
     }
 
     /// Puts right the sets whose process has died. What cannot be done now is left for the next call.
@@ -347,11 +348,8 @@ impl Runner {
     /// The caller has claimed the set.
     pub(crate) fn resolve_doubts(&self, set: &mut ImportSet) -> Result<()> {
         let Some(is_undo) = set.doubts.first().map(|doubt| doubt.is_undo) else { return Ok(()) };
-        let committed = set
-            .doubts
-            .iter()
-            .map(|doubt| self.has_committed(set.number, doubt))
-            .collect::<Result<Vec<bool>>>()?;
+        let committed =
+            set.doubts.iter().map(|doubt| self.has_committed(set, doubt)).collect::<Result<Vec<bool>>>()?;
         let mut resolved = set.clone();
         self.store.transaction(|| {
             std::mem::take(&mut resolved.doubts)
@@ -364,9 +362,9 @@ impl Runner {
         Ok(())
     }
 
-    fn has_committed(&self, set: SetNumber, doubt: &Doubt) -> Result<bool> {
-        let database = self.connect(&self.address(&doubt.connection)?, false)?;
-        let mut history = self.store.list(ChunkKind::History, Scope::Set(set))?;
+    fn has_committed(&self, set: &ImportSet, doubt: &Doubt) -> Result<bool> {
+        let database = self.connect(&self.address_for(set, &doubt.connection)?, false)?;
+        let mut history = self.store.list(ChunkKind::History, Scope::Set(set.number))?;
         history.retain(|chunk| {
             chunk.connection == doubt.connection && (doubt.is_undo || chunk.id > doubt.after_chunk)
         });
@@ -408,7 +406,9 @@ impl Runner {
             return Ok(());
         }
         for set in self.store.sets(SetFilter { states: &[State::Partial], ..SetFilter::default() })? {
-            let is_ours = set.doubts.iter().any(|doubt| databases.is_apart(&doubt.connection));
+            let is_ours = set.doubts.iter().any(|doubt| {
+                databases.is_apart(&doubt.connection) && self.address_for(&set, &doubt.connection).is_ok()
+            });
             // A live process is only between its commits, and will conclude by itself.
             if set.number != own
                 && is_ours

@@ -7,7 +7,7 @@ use std::path::Path;
 use rowlift_model::names::simplified;
 use rowlift_model::{FileSource, Kind, Result, SYS_ID, Watch, compare};
 
-use crate::import::column_names;
+use crate::pairing::column_names;
 use crate::preview::{Preview, preview};
 
 const OPENING: &str = "\

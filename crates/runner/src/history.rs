@@ -8,7 +8,8 @@ use rowlift_sql::SetFilter;
 use serde::Serialize;
 
 use crate::details::{RecordChange, describe_change};
-use crate::import::{Import, column_names};
+use crate::import::Import;
+use crate::pairing::column_names;
 use crate::runner::Runner;
 
 #[derive(Debug, Serialize)]

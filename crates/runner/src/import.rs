@@ -1,23 +1,22 @@
 //! `import`: the whole job with no project file. Its map, and if need be its table, follow from the set.
 
-use std::collections::HashSet;
 use std::path::Path;
 
 use indexmap::IndexMap;
+use rowlift_engine::Spellings;
 use rowlift_engine::convert::{Profile, Verdict};
 use rowlift_engine::staging::Staged;
-use rowlift_engine::{Headers, Spellings};
-use rowlift_model::names::{listed, simplified};
+use rowlift_model::names::listed;
 use rowlift_model::{
     Column, Declaration, Error, FieldConfig, FileSource, ImportSet, Kind, Limit, MapConfig, Origin, Result,
-    SYS_ID, Table,
 };
-use rowlift_project::{Flow, SourceConfig, check_column_name, check_table_name};
+use rowlift_project::{Flow, SourceConfig, check_table_name};
 use rowlift_sql::Database;
 use serde::{Deserialize, Serialize};
 
 use crate::commit::Databases;
 use crate::load::Label;
+use crate::pairing::Pairing;
 use crate::runner::Runner;
 use crate::transform::{Report, Transform};
 
@@ -98,6 +97,7 @@ impl Runner {
             description: label.description.clone(),
             targets: vec![import.map.table.clone()],
             origin: Origin::File,
+            places: self.places(&import.flow())?,
             request: Some(serde_json::to_string(&import).map_err(|error| Error::system(error.to_string()))?),
             ..ImportSet::default()
         };
@@ -127,6 +127,20 @@ impl Runner {
             });
         let mut pairing = Pairing::new(import, &set.layout.columns, existing.as_ref(), grows)?;
         let key = pairing.key(import)?;
+        if let Some(new) =
+            key.iter().find(|column| pairing.fresh.contains_key(*column)).filter(|_| existing.is_some())
+            && database.has_records(name)?
+        {
+            let columns = existing
+                .iter()
+                .flat_map(|table| &table.columns)
+                .filter(|column| column.inferred)
+                .map(|column| &column.name);
+            return Err(Error::stopped(format!(
+                "`{name}` has no column `{new}` yet, so no record could match that key"
+            ))
+            .help(format!("key on one of {}, with --map if its header has changed", listed(columns))));
+        }
         let mut map = MapConfig { coalesce: key.clone(), automap: Some(false), ..import.map.clone() };
         let verdicts = self.profile(import, set, &pairing.fresh.values().copied().collect::<Vec<_>>())?;
         let mut declaration =
@@ -149,7 +163,11 @@ impl Runner {
             formats.extend(
                 verdict.format.filter(|_| kind == verdict.kind).map(|format| (column.clone(), format)),
             );
-            declaration.columns.push(Column { inferred: true, ..Column::new(column, kind) });
+            declaration.columns.push(Column {
+                inferred: true,
+                header: Some(set.layout.columns[header].clone()),
+                ..Column::new(column, kind)
+            });
         }
         match (&existing, &map.connection) {
             (None, _) if declaration.columns.is_empty() => {
@@ -228,154 +246,4 @@ impl Runner {
         }
         Ok(profiles.iter().map(Profile::verdict).collect())
     }
-}
-
-/// Which header goes to which column.
-struct Pairing<'a> {
-    headers: Headers<'a>,
-    /// By existing column, or by dotted name: the header's number.
-    pairs: IndexMap<String, usize>,
-    /// The same for columns yet to be made.
-    fresh: IndexMap<String, usize>,
-}
-
-impl<'a> Pairing<'a> {
-    fn new(import: &Import, names: &'a [String], table: Option<&Table>, grows: bool) -> Result<Self> {
-        let mut pairing =
-            Self { headers: Headers::new(names), pairs: IndexMap::new(), fresh: IndexMap::new() };
-        let mut named = IndexMap::new();
-        for (column, config) in &import.map.fields {
-            let header = pairing.header(config.from.as_deref().unwrap_or(column))?;
-            match table.is_some_and(|table| table.position(column).is_some()) || !grows || column == SYS_ID {
-                true => pairing.pairs.insert(column.clone(), header),
-                false => check_column_name(column).map(|()| named.insert(header, column.clone()))?.map(|_| 0),
-            };
-        }
-        let natural = column_names(names);
-        let columns = table.iter().flat_map(|table| {
-            table.columns.iter().filter(|column| !column.generated && !table.is_stamp(column))
-        });
-        let mut open: Vec<&str> = columns.map(|column| column.name.as_str()).collect();
-        open.retain(|column| {
-            !pairing
-                .pairs
-                .keys()
-                .any(|named| named.split('.').next().is_some_and(|named| named.eq_ignore_ascii_case(column)))
-        });
-        let mut used: HashSet<usize> = pairing.pairs.values().chain(named.keys()).copied().collect();
-        // First by the names that an import gives, which tell apart headers that differ only in punctuation.
-        open.retain(|&column| {
-            match natural.iter().position(|name| name == column).filter(|&header| used.insert(header)) {
-                Some(header) => pairing.pairs.insert(column.to_owned(), header).is_some(),
-                None => true,
-            }
-        });
-        for column in open {
-            let is_used = |name: &str| {
-                names.iter().position(|other| other == name).is_some_and(|header| used.contains(&header))
-            };
-            if let Some(header) = pairing.headers.find(column, is_used)?.filter(|&header| used.insert(header))
-            {
-                pairing.pairs.insert(column.to_owned(), header);
-            }
-        }
-        for header in (0..names.len()).filter(|_| grows) {
-            let is_free = |name: &String| {
-                !pairing.pairs.contains_key(name) && !named.values().any(|other| other == name)
-            };
-            match named
-                .get(&header)
-                .or(Some(&natural[header]).filter(|name| !used.contains(&header) && is_free(name)))
-            {
-                Some(name) if name == SYS_ID && import.map.connection.is_none() => {
-                    pairing.pairs.insert(name.clone(), header)
-                }
-                Some(name) => pairing.fresh.insert(name.clone(), header),
-                None => None,
-            };
-        }
-        Ok(pairing)
-    }
-
-    fn header(&self, name: &str) -> Result<usize> {
-        let lacking = || {
-            Error::stopped(format!("the source has no column `{name}`"))
-                .suggest(name, self.headers.names.iter().map(String::as_str))
-        };
-        self.headers.find(name, |_| false)?.ok_or_else(lacking)
-    }
-
-    /// The key's columns, whether the user named them or their headers.
-    fn key(&self, import: &Import) -> Result<Vec<String>> {
-        let all = || self.pairs.iter().chain(&self.fresh);
-        let column = |name: &String| {
-            let is_named = |column: &String| {
-                column == name || column.split_once('.').is_some_and(|(column, _)| column == name)
-            };
-            if all().any(|(column, _)| is_named(column)) {
-                return Ok(name.clone());
-            }
-            let header = self.header(name);
-            let paired = all()
-                .find(|(_, at)| header.as_ref().is_ok_and(|header| header == *at))
-                .or_else(|| all().find(|(column, _)| simplified(column) == simplified(name)));
-            match paired {
-                Some((column, _)) => Ok(column.clone()),
-                None => header.map(|_| name.clone()),
-            }
-        };
-        import.map.coalesce.iter().map(column).collect()
-    }
-}
-
-/// A column's name for each header: `Asset Tag` gives `asset_tag`. The same headers give the same names in any order.
-pub(crate) fn column_names(headers: &[String]) -> Vec<String> {
-    let words = |header: &str| {
-        let lower = header.to_lowercase();
-        lower
-            .split(|c: char| !c.is_alphanumeric() && (c.is_ascii() || !rowlift_model::names::is_mark(c)))
-            .filter(|word| !word.is_empty())
-            .collect::<Vec<_>>()
-            .join("_")
-    };
-    let signs = |header: &str| {
-        let named = [
-            ('€', " eur "),
-            ('$', " usd "),
-            ('£', " gbp "),
-            ('¥', " jpy "),
-            ('%', " pct "),
-            ('#', " no "),
-            ('+', " plus "),
-        ];
-        words(&named.iter().fold(header.to_owned(), |header, (sign, word)| header.replace(*sign, word)))
-    };
-    let plain: Vec<String> = headers.iter().map(|header| words(header)).collect();
-    let mut counts = std::collections::HashMap::<&str, usize>::new();
-    plain.iter().for_each(|name| *counts.entry(name).or_default() += 1);
-    let name = |(header, plain): (&String, &String)| {
-        let mut name = if plain.is_empty() || counts.get(plain.as_str()) > Some(&1) {
-            signs(header)
-        } else {
-            plain.clone()
-        };
-        // Room is left for a suffix such as `_12`.
-        name.truncate(name.floor_char_boundary(58));
-        if rowlift_model::STAMPS.contains(&name.as_str()) { format!("source_{name}") } else { name }
-    };
-    // Where names still clash, the header that sorts first keeps the plain one.
-    let mut order: Vec<(String, &String, usize)> =
-        headers.iter().zip(&plain).enumerate().map(|(at, pair)| (name(pair), pair.0, at)).collect();
-    order
-        .iter_mut()
-        .filter(|(name, ..)| name.is_empty())
-        .for_each(|(name, _, at)| *name = format!("column_{}", *at + 1));
-    order.sort_by_key(|(name, header, _)| (name != *header, (*header).clone()));
-    let mut named: Vec<(usize, String)> = order
-        .iter()
-        .map(|(.., at)| *at)
-        .zip(rowlift_model::names::distinct_headers(order.iter().map(|(name, ..)| name)))
-        .collect();
-    named.sort();
-    named.into_iter().map(|(_, name)| name).collect()
 }

@@ -10,6 +10,8 @@ mod draft;
 mod history;
 mod import;
 mod load;
+mod pairing;
+mod places;
 mod preview;
 mod push;
 mod query;

@@ -80,7 +80,13 @@ impl Runner {
             (other, None) => other.clone(),
         };
         let folder = if load.file.is_some() { Path::new("") } else { &self.project.folder };
-        let set = ImportSet { schedule: load.schedule.clone(), ..new_set(name, flow, &load.label, origin) };
+        let (places, watermark_name) = (self.places(flow)?, self.watermark_name(name)?);
+        let set = ImportSet {
+            places,
+            watermark_name,
+            schedule: load.schedule.clone(),
+            ..new_set(name, flow, &load.label, origin)
+        };
         self.stage(set, &config, folder, watermark.as_deref())
     }
 

@@ -10,7 +10,6 @@ use rowlift_sql::{Address, Database, Opening};
 
 /// The scope under which the store remembers sealed secrets.
 const SECRETS: &str = "secret";
-pub(crate) const WATERMARK: &str = "watermark";
 
 pub struct Runner {
     pub project: Arc<Project>,
@@ -114,9 +113,11 @@ impl Runner {
                 .filter(|given| given.to_string() == connection);
             match given {
                 Some(given) => Ok(given),
-                None if self.to.as_deref() == Some(connection) || connection.contains(['/', ':']) => {
-                    parse(connection)
+                None if self.to.as_deref() == Some(connection) => parse(connection),
+                None if self.to.is_some() && connection.contains(['/', ':']) => {
+                    Err(Error::usage(format!("the set was imported into {connection}, not where --to leads")))
                 }
+                None if connection.contains(['/', ':']) => parse(connection),
                 None => Err(Error::usage(format!("there is no connection `{connection}`"))
                     .suggest(connection, self.project.connection_names())),
             }
@@ -140,15 +141,6 @@ impl Runner {
         let (_claim, mut set) = self.claim(number)?;
         change(&mut set);
         self.save_alone(&set).map(|()| set)
-    }
-
-    pub fn watermark(&self, flow: &str) -> Result<Option<String>> {
-        self.store.recall(&flow_scope(flow), WATERMARK)
-    }
-
-    /// With none, the flow's next run reads everything.
-    pub fn set_watermark(&self, flow: &str, watermark: Option<&str>) -> Result<()> {
-        self.store.transaction(|| self.store.remember(&flow_scope(flow), WATERMARK, watermark))
     }
 
     pub(crate) fn secret(&self, name: &str) -> Result<String> {

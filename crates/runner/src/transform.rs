@@ -99,6 +99,7 @@ impl Runner {
             last.was_interrupted
                 && last.doubts.is_empty()
                 && (&last.digest, &last.layout) == (&set.digest, &set.layout)
+                && last.places == set.places
         };
         let Some(last) = last.filter(|last| is_repeat(last) && !transform.dry_run) else {
             return self.transform_set(set.number, transform);
@@ -152,7 +153,14 @@ impl Runner {
             return Err(Error::usage(format!("the flow `{}` has no maps, so it only stages", before.flow))
                 .help("add one under `maps`"));
         }
-        let mut set = ImportSet { error: None, notices: Vec::new(), ..before.clone() };
+        for connection in flow.maps.iter().filter_map(|map| map.connection.as_deref()) {
+            self.address_for(&before, connection)?;
+        }
+        if options.failed && flow.maps.iter().any(|map| map.absent.is_some()) {
+            self.refuse_if_outdated(&before)?;
+        }
+        let mut set =
+            ImportSet { error: None, notices: Vec::new(), places: self.places(&flow)?, ..before.clone() };
         if !before.stands() {
             (set.maps, set.failed_rows, set.targets) =
                 (Vec::new(), 0, flow.maps.iter().map(|map| map.table.clone()).collect());
@@ -183,6 +191,25 @@ impl Runner {
             }
         };
         Ok(Report { set, details, dry_run: options.dry_run, error })
+    }
+
+    /// A retry could bring back a record that a newer reading of the whole source has retired, or left out.
+    fn refuse_if_outdated(&self, set: &ImportSet) -> Result<()> {
+        let newer = self.store.sets(SetFilter {
+            flow: Some(&set.flow),
+            after: Some(set.number),
+            ..SetFilter::default()
+        })?;
+        let is_whole = |newer: &&ImportSet| {
+            newer.stands() && newer.origin == Origin::Complete && newer.places == set.places
+        };
+        newer.iter().find(is_whole).map_or(Ok(()), |newer| {
+            Err(Error::stopped(format!(
+                "{} has since read the whole source, so the failed rows of {} are out of date",
+                newer.number, set.number
+            ))
+            .help(format!("retry those of {} instead", newer.number)))
+        })
     }
 
     /// Notes the error on the set, as far as the store still takes writes; recovery does the rest.
@@ -420,6 +447,7 @@ impl Transforming<'_> {
             // Compiled afresh, since an earlier map may have added records and choices.
             let mut plan = self.compile(map).map_err(|problems| self.explain(problems))?;
             let database = self.databases.of(map);
+            plan.place = runner.place(&database.address);
             self.index(&plan, database, false)?;
             let Transformed { report, notices: said, spellings, failed_rows: failed, chunks, roll } =
                 rowlift_engine::transform(&mut plan, &Job { target: database, ..job })?;

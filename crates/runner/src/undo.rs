@@ -17,7 +17,15 @@ impl Runner {
             .iter()
             .map(connection_of)
             .filter(|connection| !set.undone.iter().any(|undone| undone == connection));
-        let databases = Databases::open(self, standing.map(Some), false)?;
+        for connection in standing.clone().filter(|connection| !connection.is_empty()) {
+            self.address_for(&set, connection)?;
+        }
+        let databases = Databases::open(self, standing.map(Some), false).map_err(|error| {
+            match set.request.is_some() && self.to.is_none() {
+                true => error.help("give --to again, with its password, which the store does not keep"),
+                false => error,
+            }
+        })?;
         let undone = self.undo_within(&databases, &mut set, dry_run);
         databases.rollback();
         Ok((set, undone?))

@@ -15,6 +15,9 @@ pub struct Args {
     /// A set that is not active cannot be transformed
     #[arg(long, value_name = "true|false", hide_possible_values = true)]
     active: Option<bool>,
+    /// Its databases have moved to where its connections lead now
+    #[arg(long)]
+    moved: bool,
 }
 
 impl Args {
@@ -23,6 +26,7 @@ impl Args {
         let set = session.existing()?.edit(self.set, |set| {
             set.name = name.unwrap_or(set.name.clone());
             set.description = description.or(set.description.take()).filter(|text| !text.is_empty());
+            set.places.retain(|_, _| !self.moved);
             set.active = self.active.unwrap_or(set.active);
         })?;
         if session.json {

@@ -19,7 +19,7 @@ impl Args {
         let flow = super::run::chosen(&project, Vec::from_iter(self.flow))?.concat();
         let runner = session.runner(project)?;
         if self.reset {
-            runner.set_watermark(&flow, None)?;
+            runner.reset_watermark(&flow)?;
         }
         match runner.watermark(&flow)? {
             watermark if session.json => output::json(&json!({ "flow": flow, "watermark": watermark })),

@@ -1,5 +1,7 @@
 //! The rules of the engine. Each case runs on every target, at batch sizes 1, 3 and 1000.
 
+use rowlift_runner::Transform;
+
 use crate::rig::{Backend, Rig, assert_failed, counts};
 use crate::support::Engine;
 
@@ -205,6 +207,22 @@ fn absent_deletes_nothing_that_is_referred_to_and_undo_restores_it(rig: &Rig) {
     assert_eq!((rig.undo(&report), rig.everything()), (vec![], before));
 }
 
+fn nothing_acts_on_a_record_that_has_taken_anothers_place(rig: &Rig) {
+    let first = rig
+        .people("absent: delete, max_absent: 100%")
+        .import("code,name,email,qty\nA,a,x,\nB,b,,\nC,c,,\nD,d,,bad\n");
+    rig.sql("UPDATE person SET code = 'HAND' WHERE code = 'B'");
+    let second = rig.import("code,name,email\nA,a,y\n");
+    assert_eq!(rig.table("person", "code"), ["A", "HAND"]);
+    assert!(
+        rig.runner().transform(first.set.number, Transform { failed: true, ..Transform::default() }).is_err()
+    );
+    rig.sql("INSERT INTO person (code, name, email) VALUES ('c', 'other', 'x')");
+    let conflicts = rig.undo(&second);
+    assert!(conflicts[0].contains("has its key") || conflicts[0].contains("has its id"), "{conflicts:?}");
+    assert!(conflicts[1].contains("refuses"), "{conflicts:?}");
+}
+
 fn too_many_errors_write_nothing(rig: &Rig) {
     let csv = "code,name,qty,site,boss\nA,a,1,Oslo,\nB,b,x,,\nC,c,y,,\nD,d,2,,\n";
     let stopped = rig.people(SITE_AND_BOSS).flow("max_errors: 25%").attempt(csv, false);
@@ -293,6 +311,7 @@ cases! {
     only_inserts_or_only_updates
     absent_retires_only_what_the_flow_imported
     absent_deletes_nothing_that_is_referred_to_and_undo_restores_it
+    nothing_acts_on_a_record_that_has_taken_anothers_place
     too_many_errors_write_nothing
     a_dry_run_counts_the_same_and_writes_nothing
     undo_changes_nothing_if_anyone_has_built_on_the_set

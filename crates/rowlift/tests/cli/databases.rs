@@ -242,3 +242,48 @@ fn a_secret_is_in_no_output_and_no_stored_byte() {
     }
     folder.write("key", "00".repeat(32)).run("run").exits(2).says(&["another key"]);
 }
+
+#[test]
+fn environments_that_share_a_store_keep_to_their_own_databases() {
+    let folder = Folder::new();
+    let database = |name: &str| open(&folder.path(name).display().to_string(), false);
+    for (name, rows) in [("dev.db", "('a', 5000), ('b', 5000)"), ("prod.db", "('c', 1)")] {
+        let tables = [
+            "CREATE TABLE source (k TEXT, version INTEGER)",
+            "CREATE TABLE t (id INTEGER PRIMARY KEY, k TEXT)",
+        ];
+        tables
+            .into_iter()
+            .chain([format!("INSERT INTO source VALUES {rows}").as_str()])
+            .for_each(|statement| database(name).run(statement).unwrap());
+    }
+    database("prod.db").run("INSERT INTO t (k) VALUES ('a'), ('b')").unwrap();
+    folder.write(
+        "rowlift.yaml",
+        "connections: { db: { sqlite: dev.db } }\nenvironments: { prod: { connections: { db: { sqlite: prod.db } } } }\n\
+         flows: { f: { source: { sql: { connection: db, table: source, since: version } }, \
+         maps: [{ connection: db, table: t, coalesce: k, absent: delete, max_absent: 100% }] } }",
+    );
+    folder.run("run").exits(0);
+    folder.run("run --env prod").exits(0).says(&["1 inserted"]);
+    folder.run("undo 1 --env prod").exits(2).says(&["belongs to dev.db"]);
+    assert_eq!(dump(&database("prod.db"), "t", "k"), ["a", "b", "c"]);
+    std::fs::rename(folder.path("dev.db"), folder.path("prod.db")).unwrap();
+    folder.run("edit 1 --moved").exits(0);
+    folder.run("undo 1 --env prod").exits(0).says(&["2 records removed"]);
+}
+
+#[test]
+fn undo_sees_a_foreign_key_of_another_type_or_case() {
+    for (parent, child, value) in
+        [("id INTEGER PRIMARY KEY, k TEXT", "p", "1"), ("k TEXT COLLATE NOCASE PRIMARY KEY", "p TEXT", "'A'")]
+    {
+        let folder = Folder::new();
+        let app = open(&folder.path("app.db").display().to_string(), false);
+        app.run(format!("CREATE TABLE t ({parent})")).unwrap();
+        app.run(format!("CREATE TABLE c ({child} REFERENCES t ON DELETE CASCADE)")).unwrap();
+        folder.pipe("import - --into t --key k --to app.db", "k,x\na,1\n").exits(0);
+        app.run(format!("INSERT INTO c VALUES ({value})")).unwrap();
+        folder.run("undo 1").exits(1).says(&["refers to it"]);
+    }
+}

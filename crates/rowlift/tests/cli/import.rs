@@ -112,3 +112,16 @@ fn init_drafts_a_project_that_runs() {
     folder.run("init --project other.yaml").exits(0);
     folder.run("check --project other.yaml").exits(0);
 }
+
+#[test]
+fn a_header_keeps_its_column() {
+    let folder = Folder::new();
+    let import = |csv| folder.pipe("import - --into t --key id", csv);
+    import("id,Growth %,Growth,Cost ($),a b,A-B\n1,1,2,3,4,5\n").exits(0);
+    import("id,A-B,Growth %,Cost (€)\n1,50,10,9\n").exits(0).says(&["added `cost_eur`"]);
+    assert_eq!(folder.table("t", "growth_pct growth cost cost_eur a_b a_b_2"), ["10|2|3|9|50|4"]);
+    folder
+        .pipe("import - --into t --key code", "code,Growth\n1,2\n")
+        .exits(1)
+        .says(&["no record could match"]);
+}

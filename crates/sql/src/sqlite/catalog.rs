@@ -225,7 +225,7 @@ impl Catalog for Sqlite {
                 table.columns[column].reference = Some(Reference { table: key.table, column: to.clone() });
             }
         }
-        let guarded = "SELECT 1 FROM sqlite_schema WHERE tbl_name = ? AND (type = 'trigger' OR sql LIKE '%CHECK%(%' OR sql LIKE '%REFERENCES%')";
+        let guarded = "SELECT 1 FROM sqlite_schema WHERE tbl_name = ? AND (type = 'trigger' OR sql LIKE 'CREATE UNIQUE%' OR sql LIKE '%CHECK%(%' OR sql LIKE '%REFERENCES%')";
         table.refuses_nothing = table.position(rowlift_model::SYS_MOD_COUNT).is_some()
             && table.columns.iter().skip(1).all(|column| !column.required && !column.unique)
             && self.ask(guarded, name, 1)?.is_empty();

@@ -1,0 +1,65 @@
+//! Ties sets and watermarks to databases, since a connection's name leads elsewhere in each environment.
+
+use std::path::Path;
+
+use indexmap::IndexMap;
+use rowlift_model::{Error, ImportSet, Result};
+use rowlift_project::{Flow, SourceConfig};
+use rowlift_sql::Address;
+
+use crate::runner::{Runner, flow_scope};
+
+impl Runner {
+    /// A database's name whoever logs in to it, and wherever the project's folder is. Empty for the store.
+    pub(crate) fn place(&self, address: &Address) -> String {
+        let folder = Path::new(".").join(&self.project.folder).canonicalize().unwrap_or_default();
+        let whole = address.to_string();
+        match (address, whole.split_once("://").zip(whole.rsplit_once('@'))) {
+            _ if *address == self.store.address => String::new(),
+            (Address::Sqlite(path), _) => path.strip_prefix(folder).unwrap_or(path).display().to_string(),
+            (_, Some(((scheme, _), (_, host)))) => format!("{scheme}://{host}"),
+            (_, None) => whole,
+        }
+    }
+
+    /// Where each connection of a flow's maps leads now.
+    pub(crate) fn places(&self, flow: &Flow) -> Result<IndexMap<String, String>> {
+        let connections = flow.maps.iter().filter_map(|map| map.connection.as_ref());
+        connections.map(|name| Ok((name.clone(), self.place(&self.address(name)?)))).collect()
+    }
+
+    /// The address of a connection, if it still leads where it did for this set.
+    pub(crate) fn address_for(&self, set: &ImportSet, connection: &str) -> Result<Address> {
+        let address = self.address(connection)?;
+        let Some(then) = set.places.get(connection).filter(|&then| *then != self.place(&address)) else {
+            return Ok(address);
+        };
+        let (number, then) = (set.number, if then.is_empty() { "the store" } else { then });
+        Err(Error::usage(format!("{number} belongs to {then}, but `{connection}` now leads to {address}"))
+            .help(format!("give the --env and --set that it was loaded with; if the database has moved, run `rowlift edit {number} --moved`")))
+    }
+
+    /// A watermark holds only for the same rows on their way to the same databases.
+    pub(crate) fn watermark_name(&self, flow: &str) -> Result<String> {
+        let flow = self.project.flow(flow)?;
+        let source = match &flow.source {
+            Some(SourceConfig::Sql(sql)) => format!(
+                "{:?}",
+                (self.place(&self.address(&sql.connection)?), &sql.table, &sql.query, &sql.since)
+            ),
+            _ => String::new(),
+        };
+        let targets: String = self.places(flow)?.values().map(|place| format!("\n{place}")).collect();
+        Ok(format!("watermark {:016x}", xxhash_rust::xxh3::xxh3_64((source + &targets).as_bytes())))
+    }
+
+    pub fn watermark(&self, flow: &str) -> Result<Option<String>> {
+        self.store.recall(&flow_scope(flow), &self.watermark_name(flow)?)
+    }
+
+    /// The flow's next run then reads everything.
+    pub fn reset_watermark(&self, flow: &str) -> Result<()> {
+        let name = self.watermark_name(flow)?;
+        self.store.transaction(|| self.store.remember(&flow_scope(flow), &name, None))
+    }
+}
