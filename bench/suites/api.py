@@ -63,14 +63,19 @@ def first_id(url: str, records: int) -> str:
 
 def rate(folder: Path, url: str, paths: list[str]) -> float:
     (folder / "paths.txt").write_text("\n".join(paths))
-    (folder / "paths.lua").write_text(SCRIPT)
-    options = ["-t1", "-c32", f"-d{SECONDS}s", "--timeout=30s", "-spaths.lua"]
+    return wrk(folder, url, SCRIPT)[0]
+
+
+def wrk(folder: Path, url: str, script: str) -> tuple[float, str]:
+    """The requests a second, and all that wrk said."""
+    (folder / "wrk.lua").write_text(script)
+    options = ["-t1", "-c32", f"-d{SECONDS}s", "--timeout=30s", "-swrk.lua"]
     command = ["wrk", *options, "-H", f"Authorization: {AUTHORIZATION}", url]
     said = subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout
     found = re.search(r"Requests/sec:\s*(\S+)", said)
     if found is None or "Non-2xx" in said or "Socket errors" in said:
         sys.exit(said)
-    return float(found[1])
+    return float(found[1]), said
 
 
 def run(bench: Bench) -> None:

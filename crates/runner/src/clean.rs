@@ -39,12 +39,15 @@ impl Runner {
             ..SetFilter::default()
         };
         let mut cleaned = Cleaned::default();
-        for set in self.store.sets(old)? {
+        // Whether its staged rows are to go, and whether its undo data is.
+        let due = |set: &ImportSet| {
+            let last_active = set.completed_on.as_ref().unwrap_or(&set.started_on);
+            (set.staged && *last_active <= staged_before, set.undoable && *last_active <= undo_before)
+        };
+        for set in self.store.sets(old)?.into_iter().filter(|set| due(set) != (false, false)) {
             let Some(_claim) = self.try_claim(set.number)? else { continue };
             let mut set = self.store.set(set.number)?;
-            let last_active = set.completed_on.clone().unwrap_or(set.started_on.clone());
-            let (unstages, expires) =
-                (set.staged && last_active <= staged_before, set.undoable && last_active <= undo_before);
+            let (unstages, expires) = due(&set);
             if !states.contains(&set.state) || !(unstages || expires) {
                 continue;
             }

@@ -408,11 +408,9 @@ impl Transforming<'_> {
 
     pub fn run_maps(&mut self, maps: &[MapConfig], settled: &mut Spellings) -> Result<Work> {
         let (runner, number) = (self.runner, self.set.number);
-        let newer = runner.store.sets(SetFilter {
-            after: Some(number),
-            states: &[State::Processed, State::Partial],
-            ..SetFilter::default()
-        })?;
+        // Asked for states too, SQLite would go through every processed set, and pushes make very many.
+        let mut newer = runner.store.sets(SetFilter { after: Some(number), ..SetFilter::default() })?;
+        newer.retain(ImportSet::stands);
         let successor = newer.iter().find(|newer| {
             newer.flow == self.set.flow && newer.request.is_some() == self.set.request.is_some()
         });

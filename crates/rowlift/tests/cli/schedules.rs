@@ -1,6 +1,7 @@
 //! Schedules, chains and retention.
 
 use std::io::Write;
+use std::process::Command;
 
 use rowlift_project::{Project, Settings};
 
@@ -171,4 +172,29 @@ fn serve_runs_intervals_and_now_and_applies_retention() {
     wait_until(|| count("often") >= 3 && count("once") >= 2);
     assert_eq!(count("once"), 2);
     wait_until(|| !folder.store().set("1".parse().unwrap()).unwrap().staged);
+}
+
+#[test]
+fn a_run_that_a_stop_or_a_kill_cuts_short_stays_due() {
+    let folder = project("", &[("a", "schedule: 0 0 29 2 *")]);
+    // Reading a pipe that nobody writes never ends.
+    std::fs::remove_file(folder.path("a.csv")).unwrap();
+    assert!(Command::new("mkfifo").arg(folder.path("a.csv")).status().unwrap().success());
+    let is_loading =
+        |set: &str| folder.table("sys_import_set", "number state").contains(&format!("{set}|loading"));
+    let served = folder.serve_with("");
+    folder.store().run("UPDATE sys_trigger SET next_action = '2012-02-29 00:00:00'").unwrap();
+    wait_until(|| is_loading("ISET0000001"));
+    drop(served);
+    let served = folder.serve_with("");
+    wait_until(|| is_loading("ISET0000002"));
+    // The second signal ends the wait for the run.
+    served.signal();
+    wait_until(|| folder.read("serve.log").contains("stopping"));
+    assert_eq!(served.stop(), Some(0));
+    std::fs::remove_file(folder.path("a.csv")).unwrap();
+    let _served = folder.write("a.csv", "flow\na\n").serve_with("");
+    wait_until(|| folder.table("sys_trigger", "last_run") != [""]);
+    assert_eq!(folder.table("sys_import_set", "state"), ["cancelled", "cancelled", "processed"]);
+    assert_eq!(folder.table("log", "flow"), ["a"]);
 }

@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
+use std::process::Command;
 use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
@@ -144,4 +145,26 @@ fn no_secret_reaches_another_origin_or_a_message() {
         "only under `connections`",
     ]);
     assert!(!ran.err.contains("hunter2"));
+}
+
+#[test]
+fn a_certificate_must_be_from_a_trusted_authority_and_for_the_host() {
+    let site = Folder::example();
+    let mut openssl = site.prepare(Command::new("openssl"));
+    let arguments = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -keyout key.pem \
+        -out cert.pem -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
+    assert!(openssl.args(arguments.split_whitespace()).output().unwrap().status.success());
+    let served = site.serve_with("--tls-cert cert.pem --tls-key key.pem");
+    let trust = format!("ca_file: '{}'", site.path("cert.pem").display());
+    let by_name = served.url.replace("127.0.0.1", "localhost");
+    // Any status at all shows that the handshake succeeded.
+    for (url, more, said) in [
+        (&served.url, &*trust, "answered 40"),
+        (&served.url, "", "invalid peer certificate"),
+        (&by_name, &trust, "not valid for name"),
+    ] {
+        let folder =
+            project(&format!("url: '{url}', retries: 0, {more}"), "{ connection: hook, on: finished }");
+        folder.run("run f").exits(0).says(&["a webhook was not told", said]);
+    }
 }

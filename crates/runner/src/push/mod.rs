@@ -81,7 +81,10 @@ impl Runner {
             let trial = Trial { runner: self, databases: &databases, name, flow: &flow, party: &party };
             let ended = trial.in_own_transactions(&mut waiting);
             databases.rollback();
-            answers.extend(ended?);
+            match ended {
+                Err(error) if is_lasting(&error) => return Err(error),
+                ended => answers.extend(ended.unwrap_or_else(|error| party.failed(&error))),
+            }
         }
         Ok(())
     }
