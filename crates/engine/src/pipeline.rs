@@ -1,7 +1,7 @@
 //! Runs computing on other threads while the calling thread does all the reading and writing.
 
 use std::sync::mpsc;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex, PoisonError};
 
 use rowlift_model::{Error, Result};
 
@@ -9,6 +9,8 @@ pub type Feed<'a, I> = &'a mut dyn FnMut(I) -> Result<()>;
 
 /// Pieces that the workers may have in hand or waiting: enough for a window to be drafted while the last is written.
 const IN_FLIGHT: usize = 10;
+/// The first pieces stay on the calling thread. A small set has no more, and waking a worker costs more than they do.
+const DONE_HERE: usize = 4;
 
 /// Gives what `feed` sends to `work`, on a thread for each core, and the results to `finish` in order.
 pub fn spread<I: Send, O: Send>(
@@ -16,8 +18,9 @@ pub fn spread<I: Send, O: Send>(
     work: impl Fn(I) -> Result<O> + Sync,
     finish: impl FnMut(O) -> Result<()>,
 ) -> Result<()> {
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    run(cores.min(4), feed, work, finish)
+    static CORES: LazyLock<usize> =
+        LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    run((*CORES).min(4), feed, work, finish)
 }
 
 /// The same on one other thread, for work that carries state from piece to piece.
@@ -38,29 +41,27 @@ fn run<I: Send, O: Send>(
 ) -> Result<()> {
     let gone = || Error::system("a worker thread stopped");
     std::thread::scope(|scope| {
-        let workers: Vec<_> = (0..threads)
-            .map(|_| {
-                let (to_worker, pieces) = mpsc::channel::<I>();
-                let (results, from_worker) = mpsc::channel();
-                let work = &work;
-                scope.spawn(move || pieces.into_iter().all(|piece| results.send(work(piece)).is_ok()));
-                (to_worker, from_worker)
-            })
-            .collect();
-        let (mut sent, mut finished) = (0, 0);
-        let mut finish_one = |finished: &mut usize| {
-            let result = workers[*finished % threads].1.recv().map_err(|_| gone())?;
-            *finished += 1;
-            finish(result?)
-        };
+        let (work, mut workers) = (&work, Vec::new());
+        let (mut done_here, mut sent, mut finished) = (0, 0, 0);
         feed(&mut |piece| {
+            if done_here < DONE_HERE {
+                done_here += 1;
+                return finish(work(piece)?);
+            }
+            if workers.len() < threads {
+                let (to_worker, pieces) = mpsc::channel::<I>();
+                let (results, from_worker) = mpsc::channel::<Result<O>>();
+                scope.spawn(move || pieces.into_iter().all(|piece| results.send(work(piece)).is_ok()));
+                workers.push((to_worker, from_worker));
+            }
             workers[sent % threads].0.send(piece).map_err(|_| gone())?;
             sent += 1;
-            if sent - finished >= IN_FLIGHT { finish_one(&mut finished) } else { Ok(()) }
+            if sent - finished < IN_FLIGHT {
+                return Ok(());
+            }
+            finished += 1;
+            finish(workers[(finished - 1) % threads].1.recv().map_err(|_| gone())??)
         })?;
-        while finished < sent {
-            finish_one(&mut finished)?;
-        }
-        Ok(())
+        (finished..sent).try_for_each(|at| finish(workers[at % threads].1.recv().map_err(|_| gone())??))
     })
 }

@@ -12,6 +12,9 @@ use crate::plan::Plan;
 use crate::records::{exists, fetch};
 use crate::transform::Job;
 
+/// The records whose journal takes longer to make than a thread takes to start.
+const WORTH_A_THREAD: usize = 256;
+
 pub struct Scribe<'a> {
     job: &'a Job<'a>,
     plan: &'a Plan,
@@ -117,12 +120,13 @@ impl<'a> Scribe<'a> {
         };
         // Refusals are rare, so the journal is made meanwhile as if there were none.
         let (applied, hoped) = std::thread::scope(|scope| {
-            let sealing = scope.spawn(|| seal_written(&records, lines.to_vec()));
-            (self.job.target.apply(&change), sealing.join())
+            let sealing = (lines.len() >= WORTH_A_THREAD)
+                .then(|| scope.spawn(|| seal_written(&records, lines.to_vec())));
+            (self.job.target.apply(&change), sealing.map(|sealing| sealing.join()))
         });
         let refused = applied?.refused;
         let (sealed, ids) = match hoped {
-            Ok(hoped) if refused.is_empty() => hoped,
+            Some(Ok(hoped)) if refused.is_empty() => hoped,
             _ => seal_written(
                 &records.select(accepted(lines.len(), &refused)),
                 accepted(lines.len(), &refused).map(|record| lines[record]).collect(),
