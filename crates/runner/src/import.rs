@@ -216,7 +216,7 @@ impl Runner {
             })
         };
         let unwritten = table.columns.iter().enumerate().filter(|(at, column)| {
-            !table.identity.contains(at) && !table.is_stamp(column) && !column.generated && !column.stamped
+            !table.identity.contains(at) && !table.is_stamp(column) && !column.generated && !column.has_default
         });
         let unwritten: Vec<&String> = unwritten
             .map(|(_, column)| column)
