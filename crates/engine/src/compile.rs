@@ -136,7 +136,8 @@ impl Compiler<'_> {
                     parts.insert(at, vec![Part { name: column.name.clone(), by: None, config }]);
                 }
                 Ok(None)
-                    if table.identity.contains(&at) || column.has_default || column.auto_number.is_some() => {}
+                    if table.identity.contains(&at) || column.has_default || column.auto_number.is_some() => {
+                }
                 Ok(None) => unpaired.push(&column.name),
                 Err(error) => self.problems.push(Problem::new(&["table"], error)),
             }

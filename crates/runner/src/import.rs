@@ -216,7 +216,10 @@ impl Runner {
             })
         };
         let unwritten = table.columns.iter().enumerate().filter(|(at, column)| {
-            !table.identity.contains(at) && !table.is_stamp(column) && !column.generated && !column.has_default
+            !table.identity.contains(at)
+                && !table.is_stamp(column)
+                && !column.generated
+                && !column.has_default
         });
         let unwritten: Vec<&String> = unwritten
             .map(|(_, column)| column)

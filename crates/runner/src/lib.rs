@@ -10,6 +10,7 @@ mod draft;
 mod history;
 mod import;
 mod load;
+mod maps;
 mod pairing;
 mod places;
 mod preview;

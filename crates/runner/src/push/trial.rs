@@ -12,8 +12,9 @@ use super::receipt::RowResult;
 use super::{Answers, is_lasting};
 use crate::commit::Databases;
 use crate::load::Label;
+use crate::maps::{Transforming, Work};
 use crate::runner::{Runner, now};
-use crate::transform::{Transform, Transforming, Work};
+use crate::transform::Transform;
 
 #[derive(Clone, Copy)]
 pub struct Trial<'a, 'p> {

@@ -1,0 +1,305 @@
+//! Runs all of a set's maps within the open transactions, and commits them or takes them back.
+
+use std::collections::BTreeSet;
+use std::time::Instant;
+
+use indexmap::IndexSet;
+use rowlift_engine::{Context, Job, Packed, Plan, Spellings, Transformed, compile};
+use rowlift_model::names::{counted, grouped, listed};
+use rowlift_model::{
+    ChunkKind, Error, ErrorKind, ImportSet, MapConfig, MapReport, Origin, Phase, Problem, Result, State,
+    Store, Target,
+};
+use rowlift_project::{Flow, SourceConfig, secrets};
+use rowlift_sql::SetFilter;
+
+use crate::commit::Databases;
+use crate::details::Details;
+use crate::import::Import;
+use crate::runner::{Runner, flow_scope, now};
+use crate::transform::Transform;
+
+/// What the maps did, within the open transactions.
+#[derive(Default)]
+pub(crate) struct Work {
+    pub chunks: Vec<Packed>,
+    /// The rule that forbids the commit, if one does.
+    pub stop: Option<Error>,
+}
+
+const SPELLING: &str = "spelling ";
+
+pub(crate) struct Transforming<'a> {
+    pub runner: &'a Runner,
+    pub databases: &'a Databases<'a>,
+    pub before: &'a ImportSet,
+    pub set: &'a mut ImportSet,
+    pub flow: Flow,
+    pub options: Transform,
+}
+
+impl Transforming<'_> {
+    /// Returns the rule that stopped the run, if one did.
+    pub fn run(
+        &mut self,
+        import: Option<&Import>,
+        start: Instant,
+        details: &mut Details,
+    ) -> Result<Option<Error>> {
+        let (runner, store) = (self.runner, &self.runner.store);
+        runner.watch.begin(Phase::Waiting, 0);
+        // Adding a column shuts a server's readers out until the commit, so it gets a commit of its own.
+        if !self.options.dry_run && runner.alters_tables(&self.flow)? {
+            store.transaction(|| runner.declare_tables(&self.flow))?;
+        }
+        self.databases.begin()?;
+        runner.declare_tables(&self.flow)?;
+        let mut spellings = Spellings::new();
+        if let Some(import) = import {
+            let map = runner.prepare_import(import, self.databases, self.set, &mut spellings)?;
+            self.flow.maps = vec![map];
+        }
+        let is_done = |map: &MapConfig| self.set.maps.iter().any(|report| report.map == map.name());
+        // A retry is for the maps that have run, a resumption for those that have not.
+        let maps: Vec<MapConfig> =
+            self.flow.named_maps().into_iter().filter(|map| is_done(map) == self.options.failed).collect();
+        let tables = self.lock(&maps)?;
+        let doubts = self.databases.doubts(self.before, store.last_chunk(self.set.number)?, false);
+        let Work { chunks, stop } = self.run_maps(&maps, &mut spellings)?;
+
+        let put = || chunks.iter().try_for_each(|(chunk, data)| store.put(chunk, data).map(drop));
+        let clear = || {
+            [ChunkKind::Outcomes, ChunkKind::Failures]
+                .into_iter()
+                .try_for_each(|kind| store.remove_chunks(self.set.number, kind))
+        };
+        if !self.before.stands() {
+            clear()?;
+        }
+        put()?;
+        if stop.is_some() || self.options.dry_run {
+            doubts.iter().try_for_each(|doubt| runner.drop_outdated(self.before.number, doubt))?;
+            *details = runner.details_in(
+                self.set,
+                if stop.is_some() { 0 } else { self.options.sample },
+                Some(self.databases),
+            )?;
+            self.databases.rollback();
+            self.set.error = stop.as_ref().map(Error::to_string);
+            // The trial's outcomes are kept, so that `show` can explain them.
+            if !self.before.stands() {
+                store.transaction(|| clear().and_then(|()| put()).and_then(|()| runner.save(self.set)))?;
+            }
+            return Ok(stop);
+        }
+        for (name, spelling) in &spellings {
+            store.remember(&flow_scope(&self.set.flow), &format!("{SPELLING}{name}"), Some(spelling))?;
+        }
+        runner.watch.advance(0)?;
+        runner.watch.begin(Phase::Committing, 0);
+        self.set.run_time += start.elapsed().as_millis() as u64;
+        runner.commit(self.databases, self.set, doubts, &tables)?;
+        *details = runner.details(self.set, 0)?;
+        Ok(None)
+    }
+
+    fn compile(&self, map: &MapConfig) -> Result<Plan, Vec<Problem>> {
+        let database = self.databases.of(map);
+        let context = Context {
+            describe: &|table| database.describe(table),
+            layout: Some(&self.set.layout),
+            timezone: self.flow.timezone.as_deref().or(self.runner.project.config.timezone.as_deref()),
+            copy_empty: self.flow.source.as_ref().is_some_and(SourceConfig::states_whole_records)
+                && self.set.origin != Origin::File,
+        };
+        compile(map, context).map_err(|problems| {
+            let at = self
+                .flow
+                .named_maps()
+                .iter()
+                .position(|other| other.name() == map.name())
+                .unwrap_or(0)
+                .to_string();
+            problems
+                .into_iter()
+                .map(|problem| problem.under(&["flows", &self.set.flow, "maps", &at]))
+                .collect()
+        })
+    }
+
+    /// One error for all problems. It is the source's fault, not the project's, if a column is lacking there.
+    fn explain(&self, problems: Vec<Problem>) -> Error {
+        let kind = problems
+            .iter()
+            .map(|problem| problem.error.kind)
+            .find(|&kind| kind != ErrorKind::Usage)
+            .unwrap_or(ErrorKind::Usage);
+        let line = |problem: Problem| {
+            if self.set.request.is_some() || matches!(self.set.origin, Origin::Push | Origin::Upload) {
+                problem.error.to_string()
+            } else {
+                self.runner.project.locate(problem).to_string()
+            }
+        };
+        Error::new(kind, problems.into_iter().map(line).collect::<Vec<_>>().join("\n"))
+    }
+
+    /// Checks all maps before any writes, and locks what they write. Returns the tables that have no key.
+    pub fn lock(&mut self, maps: &[MapConfig]) -> Result<Vec<(String, String)>> {
+        let (plans, problems): (Vec<_>, Vec<_>) =
+            maps.iter().map(|map| self.compile(map)).partition(Result::is_ok);
+        if !problems.is_empty() {
+            return Err(self.explain(problems.into_iter().filter_map(Result::err).flatten().collect()));
+        }
+        let plans: Vec<Plan> = plans.into_iter().flatten().collect();
+        let written = plans.iter().flat_map(|plan| {
+            plan.written_tables().map(|table| (plan.connection.clone().unwrap_or_default(), table))
+        });
+        self.databases.lock(written.clone().map(|(connection, table)| (connection, table.name.clone())))?;
+        self.runner.refuse_while_in_doubt(self.databases, self.set.number)?;
+        let read: BTreeSet<usize> = plans.iter().flat_map(Plan::sources).collect();
+        let unread: Vec<&String> = self
+            .set
+            .layout
+            .columns
+            .iter()
+            .enumerate()
+            .filter(|(at, _)| !read.contains(at))
+            .map(|(_, name)| name)
+            .collect();
+        if !unread.is_empty() && plans.len() == self.flow.maps.len() {
+            self.set.notices.push(format!("no map uses the source's {}", listed(unread)));
+        }
+        Ok(written
+            .filter(|(_, table)| table.identity.is_empty())
+            .map(|(connection, table)| (connection, table.name.clone()))
+            .collect())
+    }
+
+    pub fn run_maps(&mut self, maps: &[MapConfig], settled: &mut Spellings) -> Result<Work> {
+        let (runner, number) = (self.runner, self.set.number);
+        // Asked for states too, SQLite would go through every processed set, and pushes make very many.
+        let mut newer = runner.store.sets(SetFilter { after: Some(number), ..SetFilter::default() })?;
+        newer.retain(ImportSet::stands);
+        let successor = newer.iter().find(|newer| {
+            newer.flow == self.set.flow && newer.request.is_some() == self.set.request.is_some()
+        });
+        let remembered = runner.store.recall_all(&flow_scope(&self.set.flow))?.into_iter();
+        let remembered: Spellings = remembered
+            .filter_map(|(name, value)| Some((name.strip_prefix(SPELLING)?.to_owned(), value)))
+            .collect();
+        let (set, now) = (self.set.clone(), now());
+        let job = Job {
+            store: &runner.store,
+            target: &runner.store,
+            set: &set,
+            watch: &runner.watch,
+            now: &now,
+            user: &runner.user,
+            is_complete: set.origin == Origin::Complete && !self.options.failed && successor.is_none(),
+            is_retry: self.options.failed,
+            newer_sets: &newer.iter().map(|newer| newer.number).collect::<Vec<_>>(),
+            spellings: &remembered,
+            may_settle: !matches!(set.origin, Origin::Increment | Origin::Push) && !self.options.failed,
+            window: self.options.window,
+        };
+        let (mut work, mut rolls, mut failed_rows) = (Work::default(), Vec::new(), Vec::new());
+        let mut notices: IndexSet<String> = std::mem::take(&mut self.set.notices).into_iter().collect();
+        if let Some(successor) = successor.filter(|_| !self.options.failed) {
+            notices.insert(format!(
+                "{} of this flow is newer and was processed first; this set's values replace its values",
+                successor.number
+            ));
+        }
+        for map in maps {
+            // Compiled afresh, since an earlier map may have added records and choices.
+            let mut plan = self.compile(map).map_err(|problems| self.explain(problems))?;
+            let database = self.databases.of(map);
+            plan.place = runner.place(&database.address);
+            self.index(&plan, database, false)?;
+            let Transformed { report, notices: said, spellings, failed_rows: failed, chunks, roll } =
+                rowlift_engine::transform(&mut plan, &Job { target: database, ..job })?;
+            runner.watch.begin(Phase::Committing, 0);
+            self.index(&plan, database, true)?;
+            notices.extend(
+                said.into_iter()
+                    .map(|notice| if maps.len() > 1 { format!("{}: {notice}", plan.name) } else { notice }),
+            );
+            if roll.is_some() && !job.is_complete && !job.is_retry {
+                let why = if set.origin == Origin::File {
+                    "--file was given without --complete"
+                } else {
+                    "the set is not the latest whole reading of the source"
+                };
+                notices.insert(format!("`absent` retires nothing, because {why}"));
+            }
+            self.add_report(report);
+            settled.extend(spellings);
+            failed_rows.extend(failed);
+            work.chunks.extend(chunks);
+            rolls.extend(roll.map(|roll| (map, plan, roll)));
+        }
+        failed_rows.sort_unstable();
+        failed_rows.dedup();
+        self.set.failed_rows = (failed_rows.len() as u64).max(if self.before.state == State::Partial {
+            self.before.failed_rows
+        } else {
+            0
+        });
+        work.stop = self.judge_errors();
+        // Last map first, so that children go before the parents that they refer to.
+        for (map, plan, roll) in rolls.iter().rev() {
+            match rowlift_engine::retire(plan, roll, &Job { target: self.databases.of(map), ..job }) {
+                Ok(retired) => {
+                    self.set
+                        .maps
+                        .iter_mut()
+                        .filter(|report| report.map == plan.name)
+                        .for_each(|report| report.counts.retired += retired.records);
+                    notices.extend(retired.notices);
+                }
+                Err(error) if error.kind == ErrorKind::Stopped => {
+                    work.stop = work.stop.take().or(Some(error))
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        self.set.notices = notices.iter().map(|notice| secrets::redact(notice)).collect();
+        Ok(work)
+    }
+
+    /// Indexes what a map searches by, in the tables that Rowlift made.
+    fn index(&self, plan: &Plan, database: &rowlift_sql::Database, is_filled: bool) -> Result<()> {
+        let is_ours = |table: &rowlift_model::Table| table.own || self.databases.has_made(&table.name);
+        let mut searches =
+            plan.searches().into_iter().filter(|(table, _)| is_ours(table) && !self.options.dry_run);
+        searches.try_for_each(|(table, columns)| {
+            if is_filled { database.index(table, &columns) } else { database.index_ahead(table, &columns) }
+        })
+    }
+
+    /// A retry's report takes the place of the earlier one, and keeps what that retired and created.
+    fn add_report(&mut self, mut report: MapReport) {
+        let Some(earlier) = self.set.maps.iter_mut().find(|earlier| earlier.map == report.map) else {
+            return self.set.maps.push(report);
+        };
+        report.counts.retired = earlier.counts.retired;
+        earlier
+            .created
+            .iter()
+            .for_each(|(table, count)| *report.created.entry(table.clone()).or_default() += count);
+        *earlier = report;
+    }
+
+    fn judge_errors(&self) -> Option<Error> {
+        let limit =
+            self.flow.max_errors.filter(|limit| limit.is_exceeded(self.set.failed_rows, self.set.rows))?;
+        let (failed, rows) = (grouped(self.set.failed_rows), counted(self.set.rows, "row"));
+        Some(
+            Error::stopped(format!(
+                "{failed} of {rows} failed, over the `max_errors` of {limit}; nothing was written"
+            ))
+            .help("correct the rows, or raise the limit"),
+        )
+    }
+}
