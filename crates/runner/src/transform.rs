@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use rowlift_model::{Error, ErrorKind, ImportSet, Origin, Result, SetNumber, State, Target};
+use rowlift_model::{Error, ErrorKind, ImportSet, Origin, Result, SetNumber, State};
 use rowlift_project::{Project, secrets};
 use rowlift_sql::SetFilter;
 
