@@ -3,6 +3,14 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/rowlift
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$cache/target}
 export PYTHONDONTWRITEBYTECODE=1
 
+# Cargo goes by file times, and would take another checkout's build of Rowlift's own crates for this one's.
+forget_other_checkout() {
+  [[ $(cat "$CARGO_TARGET_DIR/checkout" 2>/dev/null) == "$PWD" ]] && return
+  mkdir -p "$CARGO_TARGET_DIR"
+  rm -rf "$CARGO_TARGET_DIR"/*/.fingerprint/rowlift-*
+  echo "$PWD" >"$CARGO_TARGET_DIR/checkout"
+}
+
 # install_packages NAME...: installs Debian packages, as root or through sudo.
 install_packages() {
   local elevate=()
