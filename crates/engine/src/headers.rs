@@ -1,11 +1,14 @@
 //! Finds the source column that a name means.
 
+use std::sync::OnceLock;
+
 use rowlift_model::names::{listed, simplified};
 use rowlift_model::{Error, Result};
 
 pub struct Headers<'a> {
     pub names: &'a [String],
-    simplified: Vec<String>,
+    /// Most names are found as they are written, so these wait until one is not.
+    simplified: OnceLock<Vec<String>>,
 }
 
 /// Signs that carry meaning, unlike punctuation: `Cost (€)` is not `Cost ($)`.
@@ -17,7 +20,7 @@ fn units(name: &str) -> String {
 
 impl<'a> Headers<'a> {
     pub fn new(names: &'a [String]) -> Self {
-        Self { names, simplified: names.iter().map(|name| simplified(name)).collect() }
+        Self { names, simplified: OnceLock::new() }
     }
 
     pub(crate) fn lacks(&self, name: &str) -> Error {
@@ -50,10 +53,11 @@ impl<'a> Headers<'a> {
             return Ok(Some(exact));
         }
         let (plain, unit) = (simplified(name), units(name));
+        let simple = self.simplified.get_or_init(|| self.names.iter().map(|name| simplified(name)).collect());
         let same_unit =
             |header: &str| unit.is_empty() || [unit.as_str(), ""].contains(&units(header).as_str());
         let alike: Vec<usize> = (0..self.names.len())
-            .filter(|&at| !plain.is_empty() && self.simplified[at] == plain)
+            .filter(|&at| !plain.is_empty() && simple[at] == plain)
             .filter(|&at| same_unit(&self.names[at]) && !taken(&self.names[at]))
             .collect();
         match alike[..] {

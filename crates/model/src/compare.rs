@@ -1,11 +1,33 @@
 //! When two values, or two keys, are the same.
 
 use std::borrow::Cow;
+use std::ops::RangeInclusive;
 
 use caseless::Caseless;
 use unicode_normalization::UnicodeNormalization;
 
 use crate::Kind;
+
+/// None of these combines with its neighbours, and none outside ASCII folds into it. Stored indexes depend on the list.
+pub const COMMON: [RangeInclusive<char>; 17] = [
+    ' '..='~',
+    '\u{a1}'..='\u{12f}',
+    '\u{131}'..='\u{17e}',
+    '\u{180}'..='\u{24f}',
+    '\u{386}'..='\u{386}',
+    '\u{388}'..='\u{3ce}',
+    '\u{400}'..='\u{482}',
+    '\u{48a}'..='\u{586}',
+    '\u{5d0}'..='\u{5ea}',
+    '\u{620}'..='\u{64a}',
+    '\u{660}'..='\u{66f}',
+    '\u{671}'..='\u{6d3}',
+    '\u{1e00}'..='\u{1eff}',
+    '\u{3041}'..='\u{3096}',
+    '\u{30a1}'..='\u{30ff}',
+    '\u{4e00}'..='\u{9fff}',
+    '\u{ac00}'..='\u{d7a3}',
+];
 
 /// Without the spaces around it, those that cannot be seen included.
 #[inline]
@@ -33,6 +55,9 @@ pub fn key<'a>(kind: Kind, text: &'a str, case_sensitive: bool, scratch: &'a mut
         scratch.push_str(text);
         scratch.make_ascii_lowercase();
     } else if case_sensitive {
+        if is_common(text) {
+            return text;
+        }
         scratch.extend(text.nfc());
     } else {
         fold(text, scratch);
@@ -42,15 +67,32 @@ pub fn key<'a>(kind: Kind, text: &'a str, case_sensitive: bool, scratch: &'a mut
 
 /// Appends the text composed and without case.
 pub fn fold(text: &str, folded: &mut String) {
-    // Full folding would make `ß` equal `ss`, and so merge Maße with Masse.
-    let fold = |c: char| {
-        let mut folded = std::iter::once(c).default_case_fold();
-        match (folded.next(), folded.next()) {
-            (Some(single), None) => single,
-            _ => c.to_lowercase().next().unwrap_or(c),
-        }
-    };
-    folded.extend(text.nfd().map(fold).nfc());
+    match is_common(text) {
+        true => folded.extend(text.chars().map(fold_common)),
+        false => folded.extend(text.nfd().map(fold_letter).nfc()),
+    }
+}
+
+/// Such a text is composed already, and is folded one character at a time.
+fn is_common(text: &str) -> bool {
+    text.chars().all(|c| COMMON.iter().any(|range| range.contains(&c)))
+}
+
+pub fn fold_common(c: char) -> char {
+    match c {
+        '\0'..='\x7f' => c.to_ascii_lowercase(),
+        '\u{3000}'.. => c,
+        _ => fold_letter(c),
+    }
+}
+
+/// Full folding would make `ß` equal `ss`, and so merge Maße with Masse.
+fn fold_letter(c: char) -> char {
+    let mut folded = std::iter::once(c).default_case_fold();
+    match (folded.next(), folded.next()) {
+        (Some(single), None) => single,
+        _ => c.to_lowercase().next().unwrap_or(c),
+    }
 }
 
 /// The form in which values are compared, so that `1.50` is no change to a stored `1.5`.
@@ -144,6 +186,21 @@ mod tests {
         }
         for (a, b) in [("007", "7"), ("é", "e"), ("Maße", "Masse"), ("a b", "ab")] {
             assert_ne!(folded(a), folded(b));
+        }
+    }
+
+    #[test]
+    fn common_characters_fold_one_by_one() {
+        use unicode_normalization::char::canonical_combining_class;
+        use unicode_normalization::{IsNormalized, is_nfc_quick};
+
+        let stands_alone =
+            |c| canonical_combining_class(c) == 0 && is_nfc_quick([c].into_iter()) == IsNormalized::Yes;
+        for c in COMMON.into_iter().flatten().filter(|c| !c.is_ascii()) {
+            let folded = fold_common(c);
+            assert!(c.to_string().nfd().map(fold_letter).nfc().eq([folded]), "{c:?}");
+            assert!(stands_alone(c) && stands_alone(folded) && !folded.is_ascii(), "{c:?}");
+            assert_eq!(trimmed(&c.to_string()), c.to_string());
         }
     }
 

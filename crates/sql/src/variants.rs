@@ -4,36 +4,16 @@
 //! only in their case, and the index can say which of those exist. A third index lists all other, *rare*, keys.
 
 use std::collections::{BTreeSet, HashMap};
-use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
-use rowlift_model::{Kind, Result, Table, compare};
+use rowlift_model::compare::{COMMON, fold_common};
+use rowlift_model::{Kind, Result, Table};
 
 use crate::database::Database;
 use crate::dialect::Dialect;
 use crate::find::KeyIndex;
 use crate::statement::Statement;
 
-/// None of these combines with its neighbours, and none outside ASCII folds into it. Stored indexes depend on the list.
-const COMMON: [RangeInclusive<char>; 17] = [
-    ' '..='~',
-    '\u{a1}'..='\u{12f}',
-    '\u{131}'..='\u{17e}',
-    '\u{180}'..='\u{24f}',
-    '\u{386}'..='\u{386}',
-    '\u{388}'..='\u{3ce}',
-    '\u{400}'..='\u{482}',
-    '\u{48a}'..='\u{586}',
-    '\u{5d0}'..='\u{5ea}',
-    '\u{620}'..='\u{64a}',
-    '\u{660}'..='\u{66f}',
-    '\u{671}'..='\u{6d3}',
-    '\u{1e00}'..='\u{1eff}',
-    '\u{3041}'..='\u{3096}',
-    '\u{30a1}'..='\u{30ff}',
-    '\u{4e00}'..='\u{9fff}',
-    '\u{ac00}'..='\u{d7a3}',
-];
 /// Fewer odd keys than this are read sooner than they are searched.
 const MANY_ODD: usize = 1000;
 /// The odd keys that can be read in the time that it takes to search for one.
@@ -43,18 +23,12 @@ const MOST_KEYS: u64 = 1000;
 /// A key's spellings are multiplied until there are more than this, and then thinned out.
 const MOST_UNTRIED: usize = 4;
 
-fn fold(c: char) -> String {
-    let mut folded = String::new();
-    compare::fold(&c.to_string(), &mut folded);
-    folded
-}
-
 /// By folded letter: the others that fold into it. The index itself folds ASCII.
 static OTHER_CASES: LazyLock<HashMap<char, Vec<char>>> = LazyLock::new(|| {
     let mut cases = HashMap::<char, Vec<char>>::new();
     let cased = COMMON.into_iter().filter(|range| ('\u{80}'..'\u{2000}').contains(range.start()));
-    for c in cased.flatten() {
-        fold(c).chars().filter(|&folded| folded != c).for_each(|it| cases.entry(it).or_default().push(c));
+    for c in cased.flatten().filter(|&c| fold_common(c) != c) {
+        cases.entry(fold_common(c)).or_default().push(c);
     }
     cases
 });
@@ -191,20 +165,12 @@ impl KeyIndex {
 
 #[cfg(test)]
 mod tests {
-    use unicode_normalization::char::canonical_combining_class;
-    use unicode_normalization::{IsNormalized, is_nfc_quick};
-
     use super::*;
 
     #[test]
-    fn common_characters_fold_one_by_one() {
-        let stands_alone =
-            |c| canonical_combining_class(c) == 0 && is_nfc_quick([c].into_iter()) == IsNormalized::Yes;
+    fn every_common_character_is_a_case_of_its_folded_one() {
         for c in COMMON.into_iter().flatten().filter(|c| !c.is_ascii()) {
-            let [folded] = Vec::from_iter(fold(c).chars())[..] else { panic!("{c:?} folds into several") };
-            assert!(stands_alone(c) && stands_alone(folded) && !folded.is_ascii(), "{c:?}");
-            assert!(folded == c || OTHER_CASES[&folded].contains(&c), "{c:?}");
-            assert_eq!(compare::trimmed(&c.to_string()), c.to_string());
+            assert!(fold_common(c) == c || OTHER_CASES[&fold_common(c)].contains(&c), "{c:?}");
         }
     }
 }

@@ -84,6 +84,12 @@ impl Sqlite {
             .is_empty())
     }
 
+    /// Whether a record that has just been inserted is sure to be there, under `last_insert_rowid()`.
+    pub(super) fn keeps_rowids(&self, table: &str) -> Result<bool> {
+        let select = "SELECT 1 FROM sqlite_schema WHERE tbl_name = ? COLLATE NOCASE AND (type = 'trigger' OR sql LIKE '%ROWID%')";
+        Ok(self.ask(select, table, 1)?.is_empty())
+    }
+
     fn has_update_trigger(&self, table: &str) -> Result<bool> {
         let select =
             "SELECT upper(sql) FROM sqlite_schema WHERE type = 'trigger' AND tbl_name = ? COLLATE NOCASE";

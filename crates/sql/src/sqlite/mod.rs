@@ -2,6 +2,7 @@
 
 mod catalog;
 mod claim;
+mod flusher;
 mod values;
 mod write;
 
@@ -14,9 +15,10 @@ use std::time::{Duration, Instant};
 use rowlift_model::{Batch, Change, Error, ErrorKind, Found, Kind, Result, SetNumber};
 use rusqlite::{CachedStatement, Connection, ErrorCode, OpenFlags};
 
+use self::flusher::Flusher;
 use crate::database::Opening;
 use crate::dialect::Dialect;
-use crate::driver::Driver;
+use crate::driver::{Driver, READ_ROWS};
 use crate::statement::Statement;
 
 pub struct Sqlite {
@@ -24,10 +26,13 @@ pub struct Sqlite {
     path: PathBuf,
     opening: Opening,
     claims: claim::Claims,
+    /// The bytes of records that the open transaction has written.
+    written: usize,
+    flusher: Option<Flusher>,
 }
 
-/// Rows in a batch that is read: few enough to stay in the processor's cache.
-const READ_ROWS: usize = 1024;
+/// Less than this stays in SQLite's cache until the commit.
+const WORTH_FLUSHING: usize = 1 << 20;
 
 impl Sqlite {
     pub fn open(path: &Path, opening: &Opening) -> Result<Self> {
@@ -50,6 +55,8 @@ impl Sqlite {
             path: path.to_owned(),
             opening: opening.clone(),
             claims: claim::Claims::new(path),
+            written: 0,
+            flusher: None,
         };
         sqlite.configure().map_err(|error| sqlite.error(error))?;
         if opening.as_store {
@@ -113,10 +120,7 @@ impl Sqlite {
             Some(ErrorCode::ConstraintViolation | ErrorCode::TypeMismatch | ErrorCode::TooBig) => {
                 Error::new(ErrorKind::Refused, error.to_string())
             }
-            Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => Error::system(format!(
-                "cannot write {path}: {error}"
-            ))
-            .help("if the disk is full, free some space and run again; no table was left half written"),
+            Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => self.unwritable(error),
             Some(ErrorCode::NotADatabase) => {
                 Error::usage(format!("{path} is not a SQLite database")).help("check the path")
             }
@@ -125,6 +129,11 @@ impl Sqlite {
             }
             _ => Error::system(format!("{path}: {error}")),
         }
+    }
+
+    fn unwritable(&self, error: impl std::fmt::Display) -> Error {
+        Error::system(format!("cannot write {}: {error}", self.path.display()))
+            .help("if the disk is full, free some space and run again; no table was left half written")
     }
 
     fn prepare(&self, statement: &Statement<'_>) -> rusqlite::Result<CachedStatement<'_>> {
@@ -174,7 +183,18 @@ impl Driver for Sqlite {
     }
 
     fn begin(&mut self) -> Result<()> {
+        self.written = 0;
         self.patiently("BEGIN IMMEDIATE")
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        self.flusher.take().map_or(Ok(()), Flusher::finish).map_err(|error| self.unwritable(error))?;
+        self.execute(&Statement::new(Dialect::Sqlite, "COMMIT"))
+    }
+
+    fn rollback(&mut self) -> Result<()> {
+        self.flusher = None;
+        self.execute(&Statement::new(Dialect::Sqlite, "ROLLBACK"))
     }
 
     /// SQLite has one writer, which `begin` has become.
@@ -183,6 +203,11 @@ impl Driver for Sqlite {
     }
 
     fn write(&mut self, change: &Change<'_>, records: Range<usize>) -> Result<Batch> {
+        let earlier = self.written;
+        self.written += change.records.bytes();
+        if (earlier..self.written).contains(&WORTH_FLUSHING) {
+            self.flusher = self.connection.path().and_then(Flusher::start);
+        }
         write::write(self, change, records)
     }
 

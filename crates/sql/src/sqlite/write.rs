@@ -1,8 +1,8 @@
 //! Inserts, updates and deletes.
 
-use std::collections::HashMap;
 use std::ops::Range;
 
+use indexmap::IndexMap;
 use rowlift_model::{Batch, Cell, Change, Column, Error, ErrorKind, Kind, Result, Write, compare};
 use rusqlite::CachedStatement;
 
@@ -117,7 +117,18 @@ impl<'a> Writer<'a> {
             .iter_mut()
             .take(if write == Write::Insert { 0 } else { id_kinds.len() })
             .for_each(|it| *it = false);
-        let mut statements: HashMap<Vec<bool>, CachedStatement<'a>> = HashMap::new();
+        let identity = column_list(DIALECT, table, &table.identity);
+        // RETURNING would have SQLite save a copy of each page that each insert changes.
+        let (returning, mut read_back) = match write {
+            Write::Insert if self.sqlite.keeps_rowids(&table.name)? => {
+                let name = DIALECT.table(&table.name);
+                let select = format!("SELECT {identity} FROM {name} WHERE _rowid_ = last_insert_rowid()");
+                (String::new(), Some(self.sqlite.connection.prepare_cached(&select).map_err(failed)?))
+            }
+            Write::Insert => (format!(" RETURNING {identity}"), None),
+            _ => (String::new(), None),
+        };
+        let (mut statements, mut current) = (IndexMap::<Vec<bool>, CachedStatement<'a>>::new(), 0);
         let (mut identities, mut named) = (Batch::new(id_kinds.len()), Vec::new());
         let leap = self.leap(records.clone())?;
         for record in records {
@@ -130,13 +141,15 @@ impl<'a> Writer<'a> {
                 }),
             );
             leap.into_iter().for_each(|(_, at, _)| named[at] = true);
-            if !statements.contains_key(&named) {
-                statements.insert(
-                    named.clone(),
-                    self.sqlite.connection.prepare_cached(&self.text(&named, verb)).map_err(failed)?,
-                );
+            if statements.get_index(current).is_none_or(|(last, _)| *last != named) {
+                current = statements.get_index_of(&named).unwrap_or(statements.len());
             }
-            let Some(statement) = statements.get_mut(&named) else { continue };
+            if current == statements.len() {
+                let text = self.text(&named, verb) + &returning;
+                statements
+                    .insert(named.clone(), self.sqlite.connection.prepare_cached(&text).map_err(failed)?);
+            }
+            let statement = &mut statements[current];
             for (at, cell) in cells.enumerate().filter(|(at, _)| named[*at]) {
                 let cell = match cell {
                     _ if numeric[at] => as_stored(self.columns[at], cell)?,
@@ -152,9 +165,11 @@ impl<'a> Writer<'a> {
             if let Some((_, at, number)) = leap {
                 values::bind(statement, at + 1, Param::Integer(number)).map_err(failed)?;
             }
-            let mut rows = statement.raw_query();
-            while let Some(row) = rows.next().map_err(failed)? {
-                values::push_row(&mut identities, row, &id_kinds, true).map_err(failed)?;
+            for statement in [statement].into_iter().chain(&mut read_back) {
+                let mut rows = statement.raw_query();
+                while let Some(row) = rows.next().map_err(failed)? {
+                    values::push_row(&mut identities, row, &id_kinds, true).map_err(failed)?;
+                }
             }
             // A record to delete may have gone already, by a cascade from one before it.
             if self.sqlite.connection.changes() == 0 && write != Write::Delete {
@@ -191,10 +206,7 @@ impl<'a> Writer<'a> {
                 } else {
                     format!("({}) VALUES ({})", columns.join(", "), params.join(", "))
                 };
-                format!(
-                    "INSERT {verb}INTO {name} {values} RETURNING {}",
-                    column_list(DIALECT, table, &table.identity)
-                )
+                format!("INSERT {verb}INTO {name} {values}")
             }
         }
     }
