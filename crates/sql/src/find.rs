@@ -54,10 +54,10 @@ impl KeyIndex {
                 terms.push((place, quoted));
             }
         }
-        let name = |purpose| index_name(&table.name, &table.names(columns), purpose);
+        let stem = index_name(&table.name, &table.names(columns), "");
         let odd = (!odd.is_empty()).then(|| format!("({})", odd.join(" OR ")));
         let sole = (columns.len() == 1).then(|| dialect.quote(&table.columns[columns[0]].name));
-        let [name, odd_name, rare_name] = ["key", "odd", "rare_odd"].map(name);
+        let [name, odd_name, rare_name] = ["key", "odd", "rare_odd"].map(|purpose| [&stem, purpose].concat());
         (!terms.is_empty()).then_some(Self { name, odd_name, terms, odd, rare_name, sole })
     }
 
