@@ -43,10 +43,15 @@ pub fn read(
     mut keep: impl FnMut(Chunk, Vec<u8>) -> Result<()>,
 ) -> Result<(Reading, u64)> {
     let (sender, read) = mpsc::sync_channel::<Rows>(4);
-    // Room enough to go on reading while the store waits for the disk.
-    let (encoder, batches) = mpsc::sync_channel(32);
+    // Room enough to go on reading while the store waits for the disk. A large batch takes several places.
+    const PLACE: usize = 128 << 10;
+    let (encoder, batches) = mpsc::sync_channel(128);
     std::thread::spawn(move || {
-        read.into_iter().all(|rows| encoder.send((rows.cells.len(), encode(&rows))).is_ok())
+        read.into_iter().all(|rows| {
+            let data = encode(&rows);
+            let blanks = std::iter::repeat_n((0, Vec::new()), data.len() / PLACE);
+            [(rows.cells.len(), data)].into_iter().chain(blanks).all(|place| encoder.send(place).is_ok())
+        })
     });
     // Not a scoped thread: one that waits for input must not hold up a cancelled run.
     let reader = std::thread::spawn(move || {
