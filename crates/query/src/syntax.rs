@@ -88,8 +88,20 @@ impl Condition {
         Self { field: field.into(), operator, values, at: Position::default() }
     }
 
+    pub fn compares(field: &str, comparison: Comparison, value: impl Into<String>) -> Self {
+        Self::new(field, Operator::Is(comparison), [value])
+    }
+
     pub fn equals(field: &str, value: impl Into<String>) -> Self {
-        Self::new(field, Operator::Is(Comparison::Equal), [value])
+        Self::compares(field, Comparison::Equal, value)
+    }
+
+    pub fn empty(field: &str) -> Self {
+        Self::new(field, Operator::IsEmpty, [""; 0])
+    }
+
+    pub fn filled(field: &str) -> Self {
+        Self::new(field, Operator::IsNotEmpty, [""; 0])
     }
 }
 

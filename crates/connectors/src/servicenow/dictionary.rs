@@ -197,7 +197,7 @@ impl Instance {
             rows.iter().filter(is_live).filter(refers).map(|row| (field(row, "name"), field(row, "element")));
         let pairs: Vec<_> = pairs.filter(|(table, _)| check_table_name(table).is_ok()).collect();
         let count = |&(table, element): &(&str, &str)| {
-            let query = Query::default().and(Condition::new(element, Operator::IsNotEmpty, [""; 0]));
+            let query = Query::default().and(Condition::filled(element));
             Listing::new(self, table, Query::default(), vec![SYS_ID.into()]).call(&query, 1, 0)
         };
         let mut referrers = Vec::new();

@@ -2,11 +2,11 @@
 
 use rowlift_model::since::Bound;
 use rowlift_model::{Error, Result, SYS_ID};
-use rowlift_query::{Comparison, Condition, Operator, Query};
+use rowlift_query::{Comparison, Condition, Query};
 
 use super::config::Api;
 use super::instance::Trouble;
-use super::pages::{Listing, compared, id_of};
+use super::pages::{Listing, id_of};
 use super::source::Reader;
 use super::values::field;
 
@@ -23,13 +23,13 @@ impl Reader {
                 time.strftime("%Y-%m-%d %H:%M:%S").to_string()
             }
         };
-        let unstamped = Condition::new(name, Operator::IsEmpty, [""; 0]);
-        Ok(self.query.clone().and_any([compared(name, Comparison::AtLeast, &start), unstamped]))
+        let unstamped = Condition::empty(name);
+        Ok(self.query.clone().and_any([Condition::compares(name, Comparison::AtLeast, start), unstamped]))
     }
 
     /// A record must be found by its own stamp, or the instance takes our times for the account's local ones.
     fn check_zone(&self, name: &str) -> Result<(), Trouble> {
-        let stamped = Query::default().and(Condition::new(name, Operator::IsNotEmpty, [""; 0]));
+        let stamped = Query::default().and(Condition::filled(name));
         let find = |query: Query| {
             let listing =
                 Listing::new(&self.instance, &self.config.table, query, vec![SYS_ID.into(), name.into()]);

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::Row;
 use super::config::LARGEST_PAGE;
 use super::instance::{Answer, Call, Trouble};
-use super::pages::{Gaps, Listing, Page, Take, compared, id_of};
+use super::pages::{Gaps, Listing, Page, Take, id_of};
 use crate::http::Method;
 use crate::parallel::in_order;
 
@@ -87,7 +87,11 @@ impl Listing<'_> {
             }
             last = keys.last().cloned();
             let Some(after) = last.as_deref() else { return Ok(()) };
-            query = self.query.clone().and(compared(SYS_ID, Comparison::Greater, after)).order_by(SYS_ID);
+            query = self
+                .query
+                .clone()
+                .and(Condition::compares(SYS_ID, Comparison::Greater, after))
+                .order_by(SYS_ID);
             if take(keys)?.is_break() || is_sorted {
                 return Ok(());
             }

@@ -12,7 +12,7 @@ use super::Row;
 use super::batch::READS_IN_A_BATCH;
 use super::config::{PAGE_SIZE, PARALLEL};
 use super::instance::{Instance, Trouble};
-use super::pages::{Listing, Page, compared, id_of};
+use super::pages::{Listing, Page, id_of};
 use super::values::{field, push_record, wire};
 use crate::http::encode;
 
@@ -29,10 +29,6 @@ struct Lookups<'a> {
     values: u64,
     /// The columns whose stored keys may have spaces around them, which no list of values finds.
     padded: IndexSet<&'a str>,
-}
-
-fn unary(field: &str, operator: Operator) -> Condition {
-    Condition::new(field, operator, [""; 0])
 }
 
 impl<'a> Lookups<'a> {
@@ -52,7 +48,7 @@ impl<'a> Lookups<'a> {
             return None;
         }
         if values.shift_remove("") {
-            self.queries.push(Query::default().and(unary(name, Operator::IsEmpty)));
+            self.queries.push(Query::default().and(Condition::empty(name)));
         }
         if !is_exact
             && name != SYS_ID
@@ -166,9 +162,11 @@ impl Finder<'_, '_> {
         let hidden = self.unseen.records;
         for &name in &lookups.padded {
             // Whatever starts with a space sorts before `!`.
-            let padded =
-                [compared(name, Comparison::Less, "!"), Condition::new(name, Operator::EndsWith, [" "])];
-            let query = Query::default().and(unary(name, Operator::IsNotEmpty)).and_any(padded);
+            let padded = [
+                Condition::compares(name, Comparison::Less, "!"),
+                Condition::new(name, Operator::EndsWith, [" "]),
+            ];
+            let query = Query::default().and(Condition::filled(name)).and_any(padded);
             // An instance that trims the space away would send the whole table.
             let is_padded = |row: &Row| compare::trimmed(field(row, name)) != field(row, name);
             match self.read(query, |rows| rows.iter().any(is_padded)) {
@@ -210,7 +208,7 @@ pub(super) fn find(
     let read = match probes {
         _ if can_look_up && lookups.beat_a_scan(records) => finder.look_up(&lookups),
         Some([Probe { columns, .. }]) if is_exact && columns.len() == 1 && columns[0] != 0 => {
-            let filled = unary(&table.columns[columns[0]].name, Operator::IsNotEmpty);
+            let filled = Condition::filled(&table.columns[columns[0]].name);
             finder.read(Query::default().and(filled), |_| true)
         }
         _ => finder.read(Query::default(), |_| true),

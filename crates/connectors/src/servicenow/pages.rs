@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use rowlift_model::{Error, SYS_ID};
-use rowlift_query::{Comparison, Condition, Operator, Query};
+use rowlift_query::{Comparison, Condition, Query};
 use serde_json::Value;
 
 use super::Row;
@@ -70,10 +70,6 @@ enum Piece {
 
 pub(super) fn id_of(row: &Row) -> Option<&str> {
     text(row.get(SYS_ID)?).filter(|id| !id.is_empty())
-}
-
-pub(super) fn compared(field: &str, comparison: Comparison, value: &str) -> Condition {
-    Condition::new(field, Operator::Is(comparison), [value])
 }
 
 impl Page {
@@ -185,8 +181,9 @@ impl<'a> Listing<'a> {
 
     fn between(&self, after: Option<&str>, until: Option<&str>) -> Query {
         let bounds = [(Comparison::Greater, after), (Comparison::AtMost, until)];
-        let bounds =
-            bounds.into_iter().filter_map(|(comparison, id)| Some(compared(SYS_ID, comparison, id?)));
+        let bounds = bounds
+            .into_iter()
+            .filter_map(|(comparison, id)| Some(Condition::compares(SYS_ID, comparison, id?)));
         bounds.fold(self.query.clone(), Query::and).order_by(SYS_ID)
     }
 

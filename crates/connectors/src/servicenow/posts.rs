@@ -8,12 +8,12 @@ use std::time::Duration;
 use indexmap::IndexSet;
 use jiff::{SignedDuration, Timestamp};
 use rowlift_model::{Delivery, Error, Mint, Outgoing, Posted, SYS_CREATED_ON};
-use rowlift_query::{Comparison, Query};
+use rowlift_query::{Comparison, Condition, Query};
 use serde_json::{Value, json};
 
 use super::Row;
 use super::instance::{Call, Instance, Trouble};
-use super::pages::{Listing, compared, id_of};
+use super::pages::{Listing, id_of};
 use super::values::{field, moment};
 use crate::http::{Method, encode};
 
@@ -220,7 +220,8 @@ impl Instance {
         Listing::new(self, table, Query::default(), vec![SYS_CREATED_ON.into()]).first(1)?;
         let planned = posts.iter().filter_map(|post| Timestamp::try_from(Mint::time_of(post.id)?).ok()).min();
         let start = self.on_its_clock(planned.unwrap_or_default()) - SignedDuration::from_secs(1);
-        let query = Query::default().and(compared(SYS_CREATED_ON, Comparison::AtLeast, &moment(start)));
+        let query =
+            Query::default().and(Condition::compares(SYS_CREATED_ON, Comparison::AtLeast, moment(start)));
         let (mut ids, mut is_readable) = (vec![None; posts.len()], true);
         let mut known = arrivals.since(planned.unwrap_or_default());
         let gaps = Listing::new(self, table, query, Vec::new()).each(&mut |rows| {

@@ -87,14 +87,14 @@ impl Examiner<'_> {
     /// No record meets both a condition and its opposite, and each meets one of them or is empty. A dropped term
     /// breaks the first, and one that empties the result the second.
     fn is_used(&self, condition: Condition, opposite: Operator) -> Result<bool, Trouble> {
-        let empty = Condition::new(&condition.field, Operator::IsEmpty, [""; 0]);
+        let empty = Condition::empty(&condition.field);
         let opposite = Condition { operator: opposite, ..condition.clone() };
         Ok(!self.has_matches(Query::default().and(condition.clone()).and(opposite.clone()))?
             && self.has_matches(Query::default().and_any([condition, opposite, empty]))?)
     }
 
     fn is_field(&self, name: &str) -> Result<bool, Trouble> {
-        self.is_used(Condition::new(name, Operator::IsNotEmpty, [""; 0]), Operator::IsEmpty)
+        self.is_used(Condition::filled(name), Operator::IsEmpty)
     }
 
     fn unknown_field(&self, name: &str, consequence: &str) -> Error {
@@ -195,7 +195,7 @@ impl Examiner<'_> {
             check_table_name(table)?;
             let mut query = Query::default();
             query.groups.push(terms.to_vec());
-            let query = query.and(Condition::new(field, Operator::IsNotEmpty, [""; 0]));
+            let query = query.and(Condition::filled(field));
             Examiner { table, ..*self }.examine(&query, &[]).map(drop)
         };
         match term {

@@ -32,20 +32,14 @@ enum Part {
 fn condition((field, operator, values): (String, String, Vec<String>)) -> Result<Condition> {
     let spelling = operator.trim().to_ascii_uppercase();
     let operator = match (spelling.as_str(), Operator::starting(&spelling)) {
-        ("CONTAINS", _) => Operator::Like,
-        ("DOES NOT CONTAIN", _) => Operator::NotLike,
         ("==", _) => Operator::Is(Comparison::Equal),
         (_, Some((operator, ""))) => operator,
         _ => return Err(Error::usage(format!("`{operator}` is not an operator of `addQuery`"))),
     };
     let is_blank = values.iter().all(String::is_empty);
     Ok(match operator {
-        Operator::Is(Comparison::Equal) | Operator::IsEmpty if is_blank => {
-            Condition::new(&field, Operator::IsEmpty, [""; 0])
-        }
-        Operator::Is(Comparison::NotEqual) | Operator::IsNotEmpty if is_blank => {
-            Condition::new(&field, Operator::IsNotEmpty, [""; 0])
-        }
+        Operator::Is(Comparison::Equal) | Operator::IsEmpty if is_blank => Condition::empty(&field),
+        Operator::Is(Comparison::NotEqual) | Operator::IsNotEmpty if is_blank => Condition::filled(&field),
         _ => Condition::new(&field, operator, values),
     })
 }

@@ -4,9 +4,7 @@ use axum::extract::Path;
 use axum::response::Response;
 use jiff::Timestamp;
 use rowlift_model::{Batch, Error, Result, Table};
-use rowlift_query::{
-    Aggregation, Binder, Caller, Comparison, Condition, Field, Function, Operator, Page, Query,
-};
+use rowlift_query::{Aggregation, Binder, Caller, Comparison, Condition, Field, Function, Page, Query};
 use rowlift_runner::{Answer, Runner};
 use serde_json::{Map, Value, json};
 
@@ -117,7 +115,7 @@ impl Stats {
         };
         let comparison =
             [Equal, NotEqual, Less, AtMost, Greater, AtLeast].into_iter().find(|it| it.symbol() == symbol)?;
-        Some(Condition::new(&self.figure(function, field)?.to_string(), Operator::Is(comparison), [value]))
+        Some(Condition::compares(&self.figure(function, field)?.to_string(), comparison, value))
     }
 
     fn groups(&self, answer: &Answer<'_>, display: Display) -> Result<Vec<Value>> {
