@@ -19,6 +19,7 @@ pub mod since;
 mod source;
 mod store;
 mod target;
+mod time;
 mod watch;
 
 pub use batch::{Batch, Cell};
@@ -37,4 +38,5 @@ pub use set::{Counts, Doubt, ImportSet, MapReport, Origin, SetNumber, State};
 pub use source::{Fault, Fetched, Layout, Part, Reading, Rows, Sink, Source};
 pub use store::{Chunk, ChunkKind, Scope, Store};
 pub use target::{Among, Applied, Attempt, Change, Found, Probe, Referrer, Refusal, Search, Target, Write};
+pub use time::{read_time, time_text};
 pub use watch::{Phase, Watch};

@@ -3,6 +3,7 @@
 use std::str::FromStr;
 use std::time::Duration;
 
+use rowlift_model::since::length_of_time;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -22,14 +23,8 @@ impl FromStr for Term {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let span = |text: &str| {
-            text.parse::<jiff::Span>()
-                .ok()?
-                .to_duration(jiff::SpanRelativeTo::days_are_24_hours())
-                .ok()?
-                .try_into()
-                .ok()
-        };
+        // A plain `7` would be seconds, where days may be meant.
+        let span = |text: &str| length_of_time(text).ok().filter(|_| text.parse::<u32>().is_err());
         match text.trim() {
             "0" => Ok(Self::days(0)),
             "forever" => Ok(Self::days(365_000)),

@@ -7,7 +7,7 @@ mod build {
     use std::sync::Arc;
 
     use rowlift_cluster::{Hiring, Temporal};
-    use rowlift_model::{Error, Result};
+    use rowlift_model::{Error, Result, time_text};
     use rowlift_project::Project;
     use rowlift_runner::Cluster;
 
@@ -41,7 +41,7 @@ mod build {
         }
         drop(runner);
         session.catch_signals();
-        let log = |line: &str| output::note(&jiff::Timestamp::now().strftime("%F %T").to_string(), line);
+        let log = |line: &str| output::note(&time_text(jiff::Timestamp::now()), line);
         rowlift_cluster::work(&temporal, Hiring { site, slots, log }, &session.watch)
     }
 }

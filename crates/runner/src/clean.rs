@@ -2,12 +2,12 @@
 
 use rowlift_engine::Failures;
 use rowlift_engine::staging::Staged;
-use rowlift_model::{ChunkKind, ImportSet, Result, State};
+use rowlift_model::{ChunkKind, ImportSet, Result, State, time_text};
 use rowlift_project::Term;
 use rowlift_sql::SetFilter;
 use serde::Serialize;
 
-use crate::runner::{Runner, timestamp};
+use crate::runner::Runner;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Cleaned {
@@ -22,7 +22,7 @@ impl Runner {
     pub fn clean(&self, keep_staged: Term, keep_undo: Term, dry_run: bool) -> Result<Cleaned> {
         self.recover()?;
         let cutoff = |term: Term| {
-            timestamp(
+            time_text(
                 jiff::Timestamp::now()
                     .checked_sub(term.0)
                     .unwrap_or_default()

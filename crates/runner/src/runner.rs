@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use rowlift_model::{Error, ErrorKind, ImportSet, Result, SetNumber, Watch};
+use rowlift_model::{Error, ErrorKind, ImportSet, Result, SetNumber, Watch, time_text};
 use rowlift_project::Project;
 use rowlift_project::secrets::{self, Key};
 use rowlift_sql::{Address, Database, Opening};
@@ -39,12 +39,8 @@ impl Drop for Claim<'_> {
     }
 }
 
-pub(crate) fn timestamp(time: jiff::Timestamp) -> String {
-    time.strftime("%Y-%m-%d %H:%M:%S").to_string()
-}
-
 pub(crate) fn now() -> String {
-    timestamp(jiff::Timestamp::now())
+    time_text(jiff::Timestamp::now())
 }
 
 /// The same for the same name in every store, so that it can be referred to before it is written.

@@ -8,7 +8,9 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 
 use indexmap::IndexMap;
 use rowlift_formats::Pages;
-use rowlift_model::{Error, ErrorKind, FileSource, Parsed, Reading, Result, Script, Sink, Source, Watch};
+use rowlift_model::{
+    Error, ErrorKind, FileSource, Parsed, Reading, Result, Script, Sink, Source, Watch, time_text,
+};
 use rowlift_script::source::{Answer, Call, Circumstances, Loading, Surroundings};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -71,7 +73,7 @@ pub struct Loader {
 
 impl Source for Loader {
     fn read(&mut self, batch_size: usize, sink: Sink<'_>) -> Result<Reading> {
-        let started = jiff::Timestamp::now().strftime("%Y-%m-%d %H:%M:%S").to_string();
+        let started = time_text(jiff::Timestamp::now());
         let mut pages = Pages::new(&self.config.row_options(), None, batch_size, sink)?;
         let (rows, inserted) = sync_channel(ROWS_AHEAD);
         let is_unsure = Arc::new(AtomicBool::new(false));

@@ -7,14 +7,14 @@ use std::time::Duration;
 
 use indexmap::IndexSet;
 use jiff::{SignedDuration, Timestamp};
-use rowlift_model::{Delivery, Error, Mint, Outgoing, Posted, SYS_CREATED_ON};
+use rowlift_model::{Delivery, Error, Mint, Outgoing, Posted, SYS_CREATED_ON, time_text};
 use rowlift_query::{Comparison, Condition, Query};
 use serde_json::{Value, json};
 
 use super::Row;
 use super::instance::{Call, Instance, Trouble};
 use super::pages::{Listing, id_of};
-use super::values::{field, moment};
+use super::values::field;
 use crate::http::{Method, encode};
 
 pub(super) const DISCOVERY_SOURCE: &str = "discovery_source";
@@ -221,7 +221,7 @@ impl Instance {
         let planned = posts.iter().filter_map(|post| Timestamp::try_from(Mint::time_of(post.id)?).ok()).min();
         let start = self.on_its_clock(planned.unwrap_or_default()) - SignedDuration::from_secs(1);
         let query =
-            Query::default().and(Condition::compares(SYS_CREATED_ON, Comparison::AtLeast, moment(start)));
+            Query::default().and(Condition::compares(SYS_CREATED_ON, Comparison::AtLeast, time_text(start)));
         let (mut ids, mut is_readable) = (vec![None; posts.len()], true);
         let mut known = arrivals.since(planned.unwrap_or_default());
         let gaps = Listing::new(self, table, query, Vec::new()).each(&mut |rows| {

@@ -9,7 +9,9 @@ use indexmap::IndexSet;
 use jiff::Timestamp;
 use rowlift_model::names::{counted, listed};
 use rowlift_model::since::{Bound, Since};
-use rowlift_model::{Batch, Cell, Column, Error, Kind, Layout, Reading, Result, Rows, SYS_ID, Sink, Source};
+use rowlift_model::{
+    Batch, Cell, Column, Error, Kind, Layout, Reading, Result, Rows, SYS_ID, Sink, Source, time_text,
+};
 use rowlift_query::Query;
 use serde_json::Value;
 
@@ -20,7 +22,7 @@ use super::instance::{Instance, Trouble};
 use super::jsonv2::VARIABLES;
 use super::pages::{Gaps, Listing, id_of};
 use super::terms::{Examiner, field_name};
-use super::values::{field, moment};
+use super::values::field;
 
 const ORIGINAL: &str = "original";
 const DISPLAYED: &str = "dv_";
@@ -332,7 +334,7 @@ impl Reader {
                 return since.see(Cell::Text(stamp));
             }
             // Records come by id, so one that is changed during the read may have been passed already.
-            let start = moment(self.instance.on_its_clock(start).min(start));
+            let start = time_text(self.instance.on_its_clock(start).min(start));
             since.see(Cell::Text(&format!("{}Z", stamp.min(&start))))
         })?;
         if let Some(since) = since {

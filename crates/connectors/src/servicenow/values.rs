@@ -3,16 +3,10 @@
 use std::borrow::Cow;
 
 use jiff::Timestamp;
-use jiff::civil::DateTime;
-use jiff::tz::TimeZone;
-use rowlift_model::{Batch, Cell, Column, Kind};
+use rowlift_model::{Batch, Cell, Column, Kind, read_time, time_text};
 use serde_json::Value;
 
 use super::Row;
-
-pub(super) fn moment(time: Timestamp) -> String {
-    time.strftime("%Y-%m-%d %H:%M:%S").to_string()
-}
 
 /// The stored value of a field in any of its shapes.
 pub(super) fn text(value: &Value) -> Option<&str> {
@@ -25,9 +19,7 @@ pub(super) fn field<'a>(row: &'a Row, name: &str) -> &'a str {
 
 fn canonical(kind: Kind, wire: &str) -> Cow<'_, str> {
     let read = || match kind {
-        Kind::Duration if wire.contains(':') => Some(
-            TimeZone::UTC.to_timestamp(wire.parse::<DateTime>().ok()?).ok()?.as_millisecond().to_string(),
-        ),
+        Kind::Duration if wire.contains(':') => Some(read_time(wire)?.as_millisecond().to_string()),
         Kind::List if !wire.starts_with('[') => serde_json::to_string(&Vec::from_iter(wire.split(','))).ok(),
         _ => None,
     };
@@ -41,7 +33,7 @@ pub(super) fn wire<'a>(column: &Column, cell: Cell<'a>) -> Result<Cow<'a, str>, 
         (Kind::Duration, text) if !text.is_empty() => {
             let milliseconds = text.parse::<i64>().ok().filter(|length| *length >= 0 && length % 1000 == 0);
             let end = milliseconds.and_then(|length| Timestamp::from_millisecond(length).ok());
-            end.map(|end| moment(end).into()).ok_or_else(|| misfit("holds only whole seconds from 0 up"))
+            end.map(|end| time_text(end).into()).ok_or_else(|| misfit("holds only whole seconds from 0 up"))
         }
         (Kind::List, text) if !text.is_empty() => {
             let items: Vec<String> = serde_json::from_str(text).unwrap_or_default();

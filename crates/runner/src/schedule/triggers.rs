@@ -1,16 +1,14 @@
 //! Schedules as the store keeps them, in `sys_trigger`, so that they outlast a server and are shared by several.
 
 use jiff::Timestamp;
-use jiff::civil::DateTime;
-use jiff::tz::TimeZone;
-use rowlift_model::{Among, ErrorKind, Result, Search, State, Target};
+use rowlift_model::{Among, ErrorKind, Result, Search, State, Target, read_time, time_text};
 use rowlift_project::Schedule;
 use rowlift_sql::SetFilter;
 
 use super::Step;
 use crate::clean::Cleaned;
 use crate::load::Load;
-use crate::runner::{Runner, named_id, now, timestamp};
+use crate::runner::{Runner, named_id, now};
 use crate::transform::{Report, Transform};
 
 const TRIGGERS: &str = "sys_trigger";
@@ -45,8 +43,7 @@ impl Runner {
         self.store.find(&Search { table: &table, columns: &columns, among: Among::All }, &mut |records| {
             triggers.extend((0..records.len()).map(|record| {
                 let [flow, schedule, next] = [0, 1, 2].map(|at| records.get(record, at).as_str());
-                let next = next.parse::<DateTime>().and_then(|next| TimeZone::UTC.to_timestamp(next)).ok();
-                Trigger { flow: flow.into(), schedule: schedule.into(), next }
+                Trigger { flow: flow.into(), schedule: schedule.into(), next: read_time(next) }
             }));
             Ok(())
         })?;
@@ -64,9 +61,9 @@ impl Runner {
         let mut values = vec![
             ("name", Some(flow.to_owned())),
             ("schedule", schedule.map(Schedule::to_string)),
-            ("next_action", next.map(timestamp)),
+            ("next_action", next.map(time_text)),
         ];
-        values.extend(ran.map(|ran| ("last_run", Some(timestamp(ran)))));
+        values.extend(ran.map(|ran| ("last_run", Some(time_text(ran)))));
         self.store.record(TRIGGERS, &trigger_id(flow), (&now(), &self.user), &values)
     }
 
@@ -171,7 +168,7 @@ impl Runner {
             matches!(state, State::Processed | State::Undone) || (state == State::Loaded && only_stages)
         };
         Ok(newest
-            .filter(|set| set.started_on >= timestamp(due) && has_ended(set.state, set.targets.is_empty()))
+            .filter(|set| set.started_on >= time_text(due) && has_ended(set.state, set.targets.is_empty()))
             .map(|set| Report { error: None, ..Report::of_load(set) }))
     }
 

@@ -1,10 +1,9 @@
 //! The small pieces that pages are made of.
 
 use jiff::Timestamp;
-use jiff::civil::DateTime;
-use jiff::tz::TimeZone;
 use maud::{Html, html};
 use rowlift_model::names::counted;
+use rowlift_model::read_time;
 use rowlift_project::secrets::redact;
 use rowlift_runner::FieldChange;
 
@@ -178,8 +177,7 @@ pub fn changes(fields: &[FieldChange], is_edit: bool) -> Html {
 
 /// A time as the store keeps it, in UTC.
 pub fn when(stored: &str) -> Html {
-    let time = stored.parse::<DateTime>().and_then(|time| TimeZone::UTC.to_timestamp(time));
-    time.map_or_else(|_| html! { (stored) }, relative)
+    read_time(stored).map_or_else(|| html! { (stored) }, relative)
 }
 
 pub fn relative(time: Timestamp) -> Html {

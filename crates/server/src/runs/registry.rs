@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use axum::http::StatusCode;
 use jiff::Timestamp;
-use rowlift_model::{Error, ErrorKind, Mint, Result, Watch};
+use rowlift_model::{Error, ErrorKind, Mint, Result, Watch, time_text};
 use rowlift_project::secrets::redact;
 use rowlift_runner::{Report, Runner, Step};
 use serde::Serialize;
@@ -242,15 +242,15 @@ impl Run {
         let (phase, done, total) = self.watch.progress();
         let mut progress = json!({ "phase": format!("{phase:?}").to_lowercase(), "done": done, "total": (total > 0).then_some(total) });
         self.watch.hindrance().into_iter().for_each(|hindrance| progress["waiting"] = hindrance.into());
-        let shown = |time: Timestamp| time.strftime("%Y-%m-%d %H:%M:%S").to_string();
+
         json!({
             "id": self.id,
             "flow": self.flow,
             "action": self.action,
             "user": self.user,
             "state": if ended_on.is_some() { worst.name() } else { "running" },
-            "started_on": shown(self.started_on),
-            "ended_on": ended_on.map(shown),
+            "started_on": time_text(self.started_on),
+            "ended_on": ended_on.map(time_text),
             "progress": ended_on.is_none().then_some(progress),
             "results": results,
         })

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use axum::http::{HeaderValue, header};
 use axum::response::{IntoResponse, Response};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use rowlift_model::{Error, Kind};
+use rowlift_model::{Error, Kind, time_text};
 use rowlift_query::Field;
 use serde::{Serialize, Serializer};
 
@@ -45,7 +45,7 @@ pub fn wire<'a>(field: &Field, text: &'a str) -> Cow<'a, str> {
             .ok()
             .filter(|milliseconds| (0..YEAR).contains(milliseconds) && milliseconds % 1000 == 0)
             .and_then(|milliseconds| jiff::Timestamp::from_millisecond(milliseconds).ok())
-            .map(|end| end.strftime("%Y-%m-%d %H:%M:%S").to_string()),
+            .map(time_text),
         Kind::List => serde_json::from_str::<Vec<String>>(text)
             .ok()
             .filter(|items| !items.iter().any(|item| item.contains([',', '[', '"'])))
