@@ -52,6 +52,10 @@ impl Error {
         Self::new(ErrorKind::System, message)
     }
 
+    pub fn interrupted() -> Self {
+        Self::new(ErrorKind::Cancelled, "the run was interrupted; nothing was written")
+    }
+
     pub fn help(mut self, help: impl Into<String>) -> Self {
         self.help = Some(help.into());
         self

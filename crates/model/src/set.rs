@@ -209,7 +209,7 @@ impl ImportSet {
 
     /// Its columns in `sys_import_set`, as canonical text. A trial that was rolled back counts for nothing.
     pub fn columns(&self) -> Vec<(&'static str, Option<String>)> {
-        let has_run = self.stands() || self.state == State::Undone;
+        let has_run = self.has_run();
         let counts = if has_run { self.counts() } else { Counts::default() };
         let tables: indexmap::IndexSet<&str> = self.targets.iter().map(String::as_str).collect();
         let text = |value: &dyn ToString| Some(value.to_string());
@@ -241,5 +241,22 @@ impl ImportSet {
     /// Whether its writes are in its targets.
     pub fn stands(&self) -> bool {
         matches!(self.state, State::Processed | State::Partial)
+    }
+
+    /// Whether its counts tell of writes that were made, rather than of a dry run.
+    pub fn has_run(&self) -> bool {
+        self.stands() || self.state == State::Undone
+    }
+
+    /// Whether it is loaded, and has maps that are yet to write it.
+    pub fn is_waiting(&self) -> bool {
+        self.state == State::Loaded && !self.targets.is_empty()
+    }
+
+    /// The records that its maps write, with those that they create to refer to.
+    pub fn records_written(&self) -> u64 {
+        let counts = self.counts();
+        let created: u64 = self.maps.iter().flat_map(|map| map.created.values()).sum();
+        counts.inserted + counts.updated + counts.retired + created
     }
 }

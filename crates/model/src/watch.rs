@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Phase {
@@ -54,7 +54,7 @@ impl Watch {
             self.cancelled.store(true, Relaxed);
         }
         match self.cancelled.load(Relaxed) {
-            true => Err(Error::new(ErrorKind::Cancelled, "the run was interrupted; nothing was written")),
+            true => Err(Error::interrupted()),
             false => Ok(()),
         }
     }

@@ -113,10 +113,7 @@ pub fn print_outcomes(set: &ImportSet, details: &Details, most: usize) {
         details.matches.iter().for_each(crate::evidence::print);
     }
     if !details.changes.is_empty() {
-        let written = |map: &MapReport| {
-            map.counts.inserted + map.counts.updated + map.counts.retired + map.created.values().sum::<u64>()
-        };
-        let all = set.maps.iter().map(written).sum::<u64>();
+        let all = set.records_written();
         say(if all > details.changes.len() as u64 {
             format!("\nChanges ({} of {})", details.changes.len(), grouped(all))
         } else {

@@ -183,7 +183,7 @@ impl Runner {
 
     fn submit(&self, cluster: &dyn Cluster, order: Order) -> Result<Report> {
         let ending = cluster.run(&[order], &self.watch)?.pop().flatten();
-        self.report_on(ending.ok_or_else(interrupted)?)
+        self.report_on(ending.ok_or_else(Error::interrupted)?)
     }
 
     /// A file that the caller has is read here, and so is a dry run transformed, whose changes are rows.
@@ -231,12 +231,13 @@ impl Runner {
         let Remarks { error, notices } = runner.remarks(&ending.id)?;
         runner.keep_remarks(&ending.id, &Remarks::default())?;
         let Some(number) = ending.set else {
-            return Err(error.or(ending.refusal).unwrap_or_else(interrupted));
+            return Err(error.or(ending.refusal).unwrap_or_else(Error::interrupted));
         };
         let mut set = runner.store.set(number)?;
         set.notices.extend(notices);
         let is_cancelled = ending.error == Some(ErrorKind::Cancelled) && set.state != State::Processed;
-        let stop = ending.refusal.or(is_cancelled.then(interrupted)).map(|error| left_partial(&set, error));
+        let stop =
+            ending.refusal.or(is_cancelled.then(Error::interrupted)).map(|error| left_partial(&set, error));
         let details = if set.maps.is_empty() { Default::default() } else { runner.details(&set, 0)? };
         Ok(Report { set, details, dry_run: false, error: error.or(stop) })
     }
@@ -267,12 +268,8 @@ impl Runner {
     }
 }
 
-fn interrupted() -> Error {
-    Error::new(ErrorKind::Cancelled, "the run was interrupted; nothing was written")
-}
-
 fn within<T>(watched: &dyn Fn(&mut dyn FnMut()), work: impl Fn() -> Result<T>) -> Result<T> {
-    let mut done = Err(interrupted());
+    let mut done = Err(Error::interrupted());
     watched(&mut || done = work());
     done
 }

@@ -1,7 +1,8 @@
 //! What a set did as JSON, the same from the command line and the server.
 
 use rowlift_engine::Undone;
-use rowlift_model::{ImportSet, Partition};
+use rowlift_model::names::counted;
+use rowlift_model::{Error, ImportSet, Partition};
 use rowlift_project::secrets::redact;
 use serde_json::{Map, Value, json};
 
@@ -61,6 +62,13 @@ pub fn undo_json(set: &ImportSet, undone: &Undone, dry_run: bool) -> Map<String,
         json!({ "set": set.number.to_string(), "state": set.state, "removed": removed, "restored": restored }),
         json!({ "conflicting": undone.conflicting, "conflicts": undone.conflicts, "dry_run": dry_run }),
     ])
+}
+
+/// None if the undo met no conflict.
+pub fn undo_refusal(set: &ImportSet, undone: &Undone) -> Option<Error> {
+    let (number, records) = (set.number, counted(undone.conflicting, "record"));
+    let message = format!("{number} cannot be undone because of conflicts in {records}; nothing was changed");
+    (undone.conflicting > 0).then(|| Error::stopped(message))
 }
 
 impl Report {

@@ -1,5 +1,5 @@
 use rowlift_model::names::grouped;
-use rowlift_model::{Counts, ImportSet, Result, State};
+use rowlift_model::{Counts, ImportSet, Result};
 use rowlift_query::Query;
 use rowlift_runner::Runner;
 use rowlift_runner::summary;
@@ -56,9 +56,9 @@ impl Args {
 
 fn row(set: &ImportSet) -> Vec<String> {
     let Counts { inserted, updated, unchanged, ignored, held, errors, .. } = set.counts();
-    let has_run = set.stands() || set.state == State::Undone;
+
     let counts = [inserted, updated, unchanged, ignored, held, errors]
-        .map(|count| if has_run { grouped(count) } else { String::new() });
+        .map(|count| if set.has_run() { grouped(count) } else { String::new() });
     let state = if set.active { set.state.to_string() } else { format!("{}, inactive", set.state) };
     let head = [set.number.to_string(), state, set.name.clone(), set.started_on.clone(), grouped(set.rows)];
     head.into_iter().chain(counts).chain([report::seconds(set.run_time)]).collect()

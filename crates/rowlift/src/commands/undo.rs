@@ -1,6 +1,6 @@
 use rowlift_model::names::{counted, grouped};
-use rowlift_model::{Error, Result, SetNumber};
-use rowlift_runner::summary::undo_json;
+use rowlift_model::{Result, SetNumber};
+use rowlift_runner::summary::{undo_json, undo_refusal};
 
 use crate::output::{self, say};
 use crate::session::{Session, Status};
@@ -46,15 +46,8 @@ impl Args {
                 .into_iter()
                 .for_each(|more| say(format!("and {} more", grouped(more))));
         }
-        if undone.conflicting == 0 {
-            return Ok(Status::Well);
-        }
-        let message = format!(
-            "{} cannot be undone because of conflicts in {}; nothing was changed",
-            set.number,
-            counted(undone.conflicting, "record")
-        );
-        output::error(&Error::stopped(message).help(
+        let Some(refusal) = undo_refusal(&set, &undone) else { return Ok(Status::Well) };
+        output::error(&refusal.help(
             "undo later sets first (`rowlift history TABLE ID` names them), and take back edits made by hand",
         ));
         Ok(Status::Failed)

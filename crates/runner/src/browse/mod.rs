@@ -54,7 +54,7 @@ impl Runner {
     /// Cancels a loaded set and drops its rows. It gets no error, since nothing went wrong.
     pub fn discard(&self, number: SetNumber) -> Result<()> {
         let (_claim, mut set) = self.claim(number)?;
-        if set.state != State::Loaded || set.targets.is_empty() {
+        if !set.is_waiting() {
             return Err(Error::stopped(format!(
                 "{number} is {}, and is not waiting to be transformed",
                 set.state

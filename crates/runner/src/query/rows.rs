@@ -182,7 +182,7 @@ struct MapOutcomes {
 impl MapOutcomes {
     /// None for a set whose only transform was rolled back.
     fn open(store: &Database, set: &ImportSet) -> Result<Vec<Self>> {
-        if !set.stands() && set.state != State::Undone {
+        if !set.has_run() {
             return Ok(Vec::new());
         }
         let (chunks, failures) =

@@ -5,7 +5,6 @@ use rowlift_model::names::grouped;
 use rowlift_model::{Counts, ImportSet};
 
 use super::parts::{duration, set_path};
-use super::set::has_run;
 
 /// The runs in a chart.
 pub const RUNS: usize = 30;
@@ -71,7 +70,7 @@ pub fn shares(counts: Counts) -> Html {
 pub fn trend(sets: &[ImportSet]) -> Html {
     let sets: Vec<&ImportSet> = sets
         .iter()
-        .filter(|set| has_run(set) || set.error.is_some() || set.targets.is_empty())
+        .filter(|set| set.has_run() || set.error.is_some() || set.targets.is_empty())
         .take(TREND)
         .collect();
     let most = sets.iter().map(|set| set.rows).max().unwrap_or(0).max(1) as f64;
@@ -79,10 +78,10 @@ pub fn trend(sets: &[ImportSet]) -> Html {
         svg.trend viewBox={ "0 0 " (TREND * 7) " 24" } role="img" aria-label={ "The rows of the last " (sets.len()) " runs" } {
             @for slot in 0..TREND {
                 @let set = sets.get(TREND - 1 - slot);
-                @let height = set.map_or(2.0, |set| if has_run(set) || set.error.is_none() { 5.0 + 19.0 * set.rows as f64 / most } else { 24.0 });
+                @let height = set.map_or(2.0, |set| if set.has_run() || set.error.is_none() { 5.0 + 19.0 * set.rows as f64 / most } else { 24.0 });
                 @let class = match set {
                     None => "none",
-                    Some(set) if !has_run(set) && set.error.is_some() => "error",
+                    Some(set) if !set.has_run() && set.error.is_some() => "error",
                     Some(set) if set.failed_rows > 0 || set.counts().held > 0 => "held",
                     Some(_) => "inserted",
                 };
@@ -102,7 +101,7 @@ fn round_up(most: u64) -> u64 {
 
 /// Rows by outcome, and run time, of sets that come newest first.
 pub fn runs<'a>(sets: impl IntoIterator<Item = &'a ImportSet>) -> Html {
-    let mut sets: Vec<&ImportSet> = sets.into_iter().filter(|set| has_run(set)).take(RUNS).collect();
+    let mut sets: Vec<&ImportSet> = sets.into_iter().filter(|set| set.has_run()).take(RUNS).collect();
     sets.reverse();
     if sets.is_empty() {
         return html! {};

@@ -6,7 +6,7 @@ use axum::extract::Path;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use maud::{Html, html};
-use rowlift_model::{MapConfig, Rows, SYS_ID, State};
+use rowlift_model::{MapConfig, Rows, SYS_ID};
 use rowlift_project::{check_column_name, check_table_name};
 use rowlift_runner::{Import, Mapping, Preview, Report, Runner};
 
@@ -325,7 +325,7 @@ pub async fn confirm(visit: Visit, Path(id): Path<String>) -> ApiResult<Response
         let earlier = locked(&upload.last_try).replace(Try { set: set.number, path, import });
         // It stays if somebody has applied it meanwhile, or is doing so.
         earlier.into_iter().for_each(|earlier| _ = runner.discard(earlier.set));
-        if tries && set.state == State::Loaded && !set.targets.is_empty() {
+        if tries && set.is_waiting() {
             running.report(&runner.transform(set.number, run::options(true))?);
         } else {
             let report = Report::of_load(set);

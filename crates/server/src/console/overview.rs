@@ -15,7 +15,7 @@ use super::layout::Section;
 use super::parts::{
     Tone, badge, empty, grid, heads, hidden, icon, note, post, prose, relative, set_path, when,
 };
-use super::set::{has_run, status};
+use super::set::status;
 use super::{charts, partitions, run};
 use crate::{ApiResult, Role};
 
@@ -119,7 +119,7 @@ fn content(visit: &Visit, runner: &Runner) -> ApiResult<Html> {
 
 /// What is wrong with the feed's latest run, if anything.
 fn trouble(visit: &Visit, feed: &Feed<'_>) -> Option<Concern> {
-    let last = feed.sets.iter().find(|set| has_run(set) || set.error.is_some() || set.targets.is_empty());
+    let last = feed.sets.iter().find(|set| set.has_run() || set.error.is_some() || set.targets.is_empty());
     let failed = |error: &str, path| {
         let detail = prose(redact(error).lines().next().unwrap_or_default());
         Concern { tone: Tone::Bad, title: format!("The last run of {} failed", feed.name), detail, path }
@@ -138,7 +138,7 @@ fn trouble(visit: &Visit, feed: &Feed<'_>) -> Option<Concern> {
     let set = last?;
     let path = set_path(set.number);
     match &set.error {
-        Some(error) if !has_run(set) => Some(failed(error, path)),
+        Some(error) if !set.has_run() => Some(failed(error, path)),
         _ => (set.state == State::Processed && set.failed_rows * 10 > set.rows).then(|| Concern {
             tone: Tone::Warn,
             title: format!("{}% of the rows of {} failed", set.failed_rows * 100 / set.rows.max(1), feed.name),
@@ -180,7 +180,7 @@ fn row(visit: &Visit, feed: &Feed<'_>) -> Html {
                 (None, Some(set)) => { a href=(set_path(set.number)) { (status(set)) } small { (when(&set.started_on)) } },
                 (None, None) => span.muted { "Never run" },
             } }
-            td { @if let Some(set) = last.filter(|set| set.rows > 0) { (grouped(set.rows)) @if has_run(set) { (charts::shares(set.counts())) } } }
+            td { @if let Some(set) = last.filter(|set| set.rows > 0) { (grouped(set.rows)) @if set.has_run() { (charts::shares(set.counts())) } } }
             td { (charts::trend(&feed.sets)) }
             td { @match (feed.next_run, feed.flow.and_then(|flow| flow.after.as_ref())) {
                 _ if !is_enabled => span.muted { "Disabled" },

@@ -12,7 +12,7 @@ use super::gate::Visit;
 use super::parts::{
     Tone, brief, changes, empty, grid, heads, note, pager, prose, record_path, set_path, tabs,
 };
-use super::set::{frame, is_waiting};
+use super::set::frame;
 use super::{run, summary};
 use crate::ApiResult;
 use crate::runs::actions::visible_set;
@@ -52,7 +52,7 @@ pub async fn show(visit: Visit, Path(number): Path<String>) -> ApiResult<Html> {
             ("Next", page.later.map(to)),
             ("Last", page.later.map(|_| to(Cursor::Before(u32::MAX)))),
         ];
-        let tried = is_waiting(&set).then(|| run::last_result(visit, &set.flow, set.number)).flatten();
+        let tried = set.is_waiting().then(|| run::last_result(visit, &set.flow, set.number)).flatten();
         let tried = summary::tried_changes(tried.as_ref());
         let head = html! {
             th.number scope="col" { "Line" }

@@ -16,21 +16,12 @@ use super::{partitions, run};
 use crate::runs::actions::{self, visible_set};
 use crate::{ApiResult, Role};
 
-pub fn is_waiting(set: &ImportSet) -> bool {
-    set.state == State::Loaded && !set.targets.is_empty()
-}
-
-/// Whether its counts tell of writes that were made, rather than of a dry run.
-pub fn has_run(set: &ImportSet) -> bool {
-    set.stands() || set.state == State::Undone
-}
-
 pub fn status(set: &ImportSet) -> Html {
     let (tone, text) = match set.state {
         State::Loading => (Tone::Info, "Loading"),
         State::Processing => (Tone::Info, "Processing"),
         State::Loaded if set.error.is_some() => (Tone::Bad, "Stopped"),
-        State::Loaded if is_waiting(set) => (Tone::Info, "Not applied"),
+        State::Loaded if set.is_waiting() => (Tone::Info, "Not applied"),
         State::Loaded => (Tone::Good, "Loaded"),
         State::Processed if set.failed_rows > 0 => (Tone::Warn, "Rows failed"),
         State::Processed if set.counts().held > 0 => (Tone::Warn, "Rows held"),
@@ -79,7 +70,7 @@ fn buttons(visit: &Visit, set: &ImportSet) -> Html {
         |action: &str, inputs| post(&visit.session, &format!("{}/{action}", set_path(set.number)), inputs);
     let transforms = visit.has(Role::ImportTransformer);
     html! {
-        @if is_waiting(set) {
+        @if set.is_waiting() {
             @if let Some(path) = visit.app.console.uploads.mapping_of(visit, set.number) { a.button href=(path) { "Change the mapping" } }
             @if transforms {
                 (confirmed("cancel", html! { "Cancel" }, "Cancel this import?", html! { "Its rows are dropped. No table has been changed." },

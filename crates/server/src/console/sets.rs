@@ -11,7 +11,7 @@ use super::fields::link;
 use super::gate::Visit;
 use super::layout::Section;
 use super::parts::{brief, duration, empty, grid, heads, pager, set_path, tabs, when};
-use super::set::{has_run, status};
+use super::set::status;
 use crate::{ApiResult, Role};
 
 const PAGE: usize = 50;
@@ -73,7 +73,7 @@ pub async fn show(visit: Visit) -> ApiResult<Html> {
                 td { (status(set)) }
                 td { a href=(link("/console/sets", &[("flow", &set.flow)])) { (set.flow) } }
                 td.number { (grouped(set.rows)) span.unit { @if set.rows == 1 { " row" } @else { " rows" } } }
-                td { @if has_run(set) { small { (charts::in_words(set.counts())) } (charts::shares(set.counts())) } }
+                td { @if set.has_run() { small { (charts::in_words(set.counts())) } (charts::shares(set.counts())) } }
                 td { (when(&set.started_on)) small { (set.created_by) } }
                 td.number { (duration(set.run_time)) }
             }

@@ -14,7 +14,7 @@ use super::gate::Visit;
 use super::parts::{
     Tone, brief, changes, empty, grid, heads, icon, note, prose, record_path, set_path, table_path, value,
 };
-use super::set::{frame, has_run, is_waiting};
+use super::set::frame;
 use super::{partitions, review, run, upload};
 use crate::runs::actions::visible_set;
 use crate::{ApiResult, Role};
@@ -24,14 +24,6 @@ const CHANGES_SHOWN: usize = 10;
 /// A sample means going through the whole journal. Past this, the page of rows is the quick way to the changes.
 const SAMPLED_UP_TO: u64 = 200_000;
 
-pub fn written(set: &ImportSet) -> u64 {
-    let counts = set.counts();
-    counts.inserted
-        + counts.updated
-        + counts.retired
-        + set.maps.iter().flat_map(|map| map.created.values()).sum::<u64>()
-}
-
 /// The values of the set's last dry run, which are gone once the server has restarted.
 pub fn tried_changes(result: Option<&Value>) -> Vec<RecordChange> {
     result.and_then(|result| serde_json::from_value(result["changes"].clone()).ok()).unwrap_or_default()
@@ -40,7 +32,7 @@ pub fn tried_changes(result: Option<&Value>) -> Vec<RecordChange> {
 pub async fn show(visit: Visit, Path(number): Path<String>) -> ApiResult<Html> {
     let set = visible_set(&visit.app, &visit.account, &number).await?;
     let read = visit.reading(move |visit, runner| {
-        let is_sampled = has_run(&set) && visit.sees_changes() && written(&set) <= SAMPLED_UP_TO;
+        let is_sampled = set.has_run() && visit.sees_changes() && set.records_written() <= SAMPLED_UP_TO;
         let mut details = runner.details(&set, if is_sampled { CHANGES_SHOWN } else { 0 })?;
         if !is_sampled && visit.sees_changes() {
             details.matches = runner.explain(set.number, None, CHANGES_SHOWN)?;
@@ -49,11 +41,11 @@ pub async fn show(visit: Visit, Path(number): Path<String>) -> ApiResult<Html> {
     });
     let (mut details, yaml, set) = read.await?;
     let result = run::last_result(&visit, &set.flow, set.number);
-    if is_waiting(&set) {
+    if set.is_waiting() {
         details.changes = tried_changes(result.as_ref());
     }
     let content = html! {
-        @if set.origin == Origin::Upload && is_waiting(&set) { (upload::steps(3)) }
+        @if set.origin == Origin::Upload && set.is_waiting() { (upload::steps(3)) }
         (verdict(&visit, &set, result.as_ref()))
         @if !set.maps.is_empty() {
             div #tiles data-live { (tiles(&set)) }
@@ -117,7 +109,7 @@ fn verdict(visit: &Visit, set: &ImportSet, result: Option<&Value>) -> Html {
         ),
         State::Processed => note(
             Tone::Good,
-            html! { p { strong { "Imported. " } @if written(set) == 0 { "There was nothing to change." } @else { "No row failed." } } (notices) },
+            html! { p { strong { "Imported. " } @if set.records_written() == 0 { "There was nothing to change." } @else { "No row failed." } } (notices) },
         ),
         State::Partial if partitions::may_go_on(set) => html! {},
         State::Partial => {
@@ -177,12 +169,12 @@ fn failures(visit: &Visit, set: &ImportSet, groups: &[ErrorGroup]) -> Html {
     html! {
         section.card.folds {
             header {
-                h2 { "Why rows " @if has_run(set) { "failed" } @else { "would fail" } }
+                h2 { "Why rows " @if set.has_run() { "failed" } @else { "would fail" } }
                 div.actions { a.button href=(download("xlsx")) { (icon("download")) "Failed rows (XLSX)" } a.button href=(download("csv")) { "CSV" } }
             }
             (grid("Errors by reason", html! { th.number scope="col" { "Failed" } (heads(&["Column", "Reason", "For example"])) }, body))
             @if groups.len() > REASONS_SHOWN { footer.muted { "And " (counted((groups.len() - REASONS_SHOWN) as u64, "rarer reason")) "." } }
-            @if let Some(path) = visit.app.console.uploads.mapping_of(visit, set.number).filter(|_| is_waiting(set) && set.request.is_some()) {
+            @if let Some(path) = visit.app.console.uploads.mapping_of(visit, set.number).filter(|_| set.is_waiting() && set.request.is_some()) {
                 footer.muted { p { "Formats, the rule for case and what becomes of values that are not found are set in " a href=(path) { "the mapping" } "." } }
             }
         }
@@ -191,7 +183,8 @@ fn failures(visit: &Visit, set: &ImportSet, groups: &[ErrorGroup]) -> Html {
 
 fn changed(visit: &Visit, set: &ImportSet, sample: &[RecordChange]) -> Html {
     if sample.is_empty() {
-        let is_lost = is_waiting(set) && set.error.is_none() && written(set) > 0 && visit.sees_changes();
+        let is_lost =
+            set.is_waiting() && set.error.is_none() && set.records_written() > 0 && visit.sees_changes();
         return html! { @if is_lost { p.muted { "Run the dry run again to see values before and after." } } };
     }
     // The journal keeps no values of a record that was inserted.
@@ -211,8 +204,8 @@ fn changed(visit: &Visit, set: &ImportSet, sample: &[RecordChange]) -> Html {
     html! {
         section.card.folds {
             header {
-                h2 { @if has_run(set) { "What changed" } @else { "What would change" } }
-                @if written(set) > sample.len() as u64 { span.muted { (sample.len()) " of " (counted(written(set), "record")) } }
+                h2 { @if set.has_run() { "What changed" } @else { "What would change" } }
+                @if set.records_written() > sample.len() as u64 { span.muted { (sample.len()) " of " (counted(set.records_written(), "record")) } }
             }
             (grid("Changes", html! { th.number scope="col" { "Line" } (heads(&["Change", "Record"])) @if has_values { (heads(&["Values"])) } @else { td {} } }, body))
         }

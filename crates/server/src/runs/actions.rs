@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use axum::http::StatusCode;
-use rowlift_model::names::counted;
-use rowlift_model::{Error, ErrorKind, ImportSet, Result, SetNumber};
-use rowlift_runner::summary::undo_json;
+use rowlift_model::{ErrorKind, ImportSet, Result, SetNumber};
+use rowlift_runner::summary::{undo_json, undo_refusal};
 use rowlift_runner::{Load, Runner, Transform};
 
 use super::{Action, Run, Running};
@@ -90,12 +89,7 @@ pub async fn undo(app: &App, account: &Account, number: &str, dry_run: bool) -> 
     let ImportSet { number, flow, .. } = visible_set(app, account, number).await?;
     launch(app, account, (&flow, Action::Undo), move |runner, running| {
         let (set, undone) = runner.undo(number, dry_run)?;
-        let conflict = (undone.conflicting > 0).then(|| {
-            let records = counted(undone.conflicting, "record");
-            Error::stopped(format!(
-                "{number} cannot be undone because of conflicts in {records}; nothing was changed"
-            ))
-        });
+        let conflict = undo_refusal(&set, &undone);
         running.record(&set.flow, undo_json(&set, &undone, dry_run), conflict.as_ref(), 0);
         Ok(())
     })
