@@ -9,7 +9,7 @@ use rowlift_model::{FileSource, Parsed, Reading, Result, Sink};
 use crate::nested::Flattener;
 use crate::options::Options;
 use crate::scripted;
-use crate::stage::{Halt, Stage, Step};
+use crate::stage::{Halt, Stage};
 use crate::unpack::{self, Input};
 
 const MOST_NOTICES: usize = 20;
@@ -20,14 +20,6 @@ pub struct Pages<'a> {
     /// For the rows of scripts.
     options: Options,
     rows: Flattener,
-}
-
-fn flow(step: Step) -> Result<ControlFlow<()>> {
-    match step {
-        Ok(()) => Ok(ControlFlow::Continue(())),
-        Err(Halt::Enough) => Ok(ControlFlow::Break(())),
-        Err(Halt::Unreadable(error) | Halt::Sink(error)) => Err(error),
-    }
 }
 
 impl<'a> Pages<'a> {
@@ -49,18 +41,18 @@ impl<'a> Pages<'a> {
     pub fn read(&mut self, page: impl Read, options: &FileSource) -> Result<ControlFlow<()>> {
         let step = unpack::read(Input::Stream(Box::new(page)), "", &Options::new(options)?, &mut self.stage);
         self.stage.keep_distinct_notices(MOST_NOTICES);
-        flow(step)
+        Halt::flow(step)
     }
 
     /// Stages what a script made of `source`.
     pub fn add(&mut self, parsed: Parsed, source: &str) -> Result<ControlFlow<()>> {
         let number = self.stage.count().saturating_add(1);
-        flow(scripted::add(parsed, source, number, &self.options, &mut self.rows, &mut self.stage))
+        Halt::flow(scripted::add(parsed, source, number, &self.options, &mut self.rows, &mut self.stage))
     }
 
     /// `end` tells whether all was read, without which there is no watermark.
     pub fn finish(mut self, end: ControlFlow<()>) -> Result<Reading> {
-        let is_whole = end.is_continue() && flow(self.stage.flush())?.is_continue();
+        let is_whole = end.is_continue() && Halt::flow(self.stage.flush())?.is_continue();
         self.rows.finish(&mut self.stage);
         let followed = if is_whole { self.stage.finish_since()? } else { None };
         let mut reading = self.stage.into_reading();
@@ -81,6 +73,6 @@ pub fn split(page: impl Read, options: &FileSource, sink: Sink<'_>) -> Result<Re
         unpack::read(Input::Stream(Box::new(page)), "", &options, &mut stage).and_then(|()| stage.flush());
     match stage.lack.take() {
         Some(lack) => Ok(Err(lack)),
-        None => flow(step).map(|_| Ok(stage.into_reading())),
+        None => Halt::flow(step).map(|_| Ok(stage.into_reading())),
     }
 }

@@ -66,10 +66,8 @@ struct FileReader {
 impl Source for FileReader {
     fn read(&mut self, batch_size: usize, sink: Sink<'_>) -> Result<Reading> {
         let mut stage = Stage::new(batch_size, sink);
-        match self.read_all(&mut stage).and_then(|()| stage.flush()) {
-            Ok(()) | Err(Halt::Enough) => Ok(stage.into_reading()),
-            Err(Halt::Unreadable(error) | Halt::Sink(error)) => Err(error),
-        }
+        let step = self.read_all(&mut stage).and_then(|()| stage.flush());
+        Halt::flow(step).map(|_| stage.into_reading())
     }
 }
 

@@ -1,6 +1,7 @@
 //! Where every reader puts its rows: the set's columns, the batch being filled, and what to tell the user.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::ControlFlow;
 
 use rowlift_model::names::{grouped, simplified};
 use rowlift_model::since::Since;
@@ -29,6 +30,15 @@ impl Halt {
         match self {
             Halt::Unreadable(error) => Halt::Unreadable(change(error)),
             other => other,
+        }
+    }
+
+    /// How a read has ended, for whoever began it: `Break` if the sink wanted no more.
+    pub fn flow(step: Step) -> Result<ControlFlow<()>> {
+        match step {
+            Ok(()) => Ok(ControlFlow::Continue(())),
+            Err(Halt::Enough) => Ok(ControlFlow::Break(())),
+            Err(Halt::Unreadable(error) | Halt::Sink(error)) => Err(error),
         }
     }
 }

@@ -24,10 +24,7 @@ pub fn outside_lists(text: Text<'_>, each: Each<'_>) -> Result<bool> {
     let stage = &mut Stage::new(1, &mut no_rows);
     let rows = Flattener::new(stage);
     let mut reader = Reader { text, options, stage, rows, has_objects: false, search: Search::default() };
-    match reader.outside("", 0, each) {
-        Ok(()) | Err(Halt::Enough) => reader.at_end(),
-        Err(Halt::Unreadable(error) | Halt::Sink(error)) => Err(error),
-    }
+    Halt::flow(reader.outside("", 0, each)).and_then(|_| reader.at_end())
 }
 
 impl Reader<'_, '_, '_> {

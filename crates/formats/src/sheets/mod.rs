@@ -139,10 +139,7 @@ fn width_at_top(workbook: &mut dyn Workbook, sheet: usize) -> Result<usize> {
         rows += usize::from(width > 0);
         if rows < SAMPLE_ROWS { Ok(()) } else { Err(Halt::Enough) }
     });
-    match step {
-        Ok(()) | Err(Halt::Enough) => Ok(width),
-        Err(Halt::Unreadable(error) | Halt::Sink(error)) => Err(error),
-    }
+    Halt::flow(step).map(|_| width)
 }
 
 #[inline]
