@@ -15,7 +15,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::runtime::{EnterGuard, Runtime};
 
-use crate::retry::Retries;
+use crate::retry::{Retries, duration, wait};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 const LONGEST_CONNECT: Duration = Duration::from_secs(20);
@@ -89,7 +89,7 @@ impl Peer {
             return Err(Error::usage("`host` must be just a host's name or address")
                 .help("give the rest as `port`, `username` and `password`"));
         }
-        let timeout = crate::http::duration("timeout", timeout, TIMEOUT)?;
+        let timeout = duration("timeout", timeout, TIMEOUT)?;
         Ok(Self { scheme, host: host.to_lowercase(), port, timeout, retries })
     }
 
@@ -107,7 +107,7 @@ impl Peer {
                 error.message += &format!(" ({})", counted(attempts, "attempt"));
                 return Err(error);
             };
-            crate::http::wait(pause, watch)?;
+            wait(pause, watch)?;
         }
     }
 

@@ -1,15 +1,15 @@
-//! How often a server is tried again, and how long the pauses are.
+//! How long a server is waited for, how often it is tried again, and how long the pauses are.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::SignedDuration;
-use rowlift_model::Result;
-
-use crate::http::duration;
+use rowlift_model::{Error, Result, Watch};
 
 const RETRIES: u8 = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
+/// How often a wait looks whether the run has been cancelled.
+pub const GLANCE: Duration = Duration::from_millis(20);
 
 #[derive(Debug, Clone, Copy)]
 pub struct Retries {
@@ -29,5 +29,26 @@ impl Retries {
         let doubled = self.first_pause * (1 << attempts.saturating_sub(1).min(31));
         let pause = doubled.min(LONGEST_BACKOFF.max(self.first_pause));
         (attempts <= self.count.into()).then(|| pause.mul_f64(1.0 + rand::random::<f64>() / 4.0))
+    }
+}
+
+/// The setting `key`, or its default.
+pub fn duration(key: &str, given: Option<SignedDuration>, default: Duration) -> Result<Duration> {
+    match given {
+        None => Ok(default),
+        Some(given) if given.is_positive() && given.as_hours() < 24 => Ok(given.unsigned_abs()),
+        Some(_) => Err(Error::usage(format!("`{key}` must be above 0 and under 24h"))),
+    }
+}
+
+/// Fails as soon as the run is cancelled.
+pub fn wait(pause: Duration, watch: &Watch) -> Result<()> {
+    let start = Instant::now();
+    loop {
+        watch.advance(0)?;
+        match pause.checked_sub(start.elapsed()) {
+            Some(left) => std::thread::sleep(left.min(GLANCE)),
+            None => return Ok(()),
+        }
     }
 }

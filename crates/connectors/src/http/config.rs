@@ -1,7 +1,6 @@
 //! An `http` connection as users write it.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -146,14 +145,6 @@ pub(super) fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue
     })?;
     value.set_sensitive(true);
     Ok((header, value))
-}
-
-pub(crate) fn duration(key: &str, given: Option<SignedDuration>, default: Duration) -> Result<Duration> {
-    match given {
-        None => Ok(default),
-        Some(given) if given.is_positive() && given.as_hours() < 24 => Ok(given.unsigned_abs()),
-        Some(_) => Err(Error::usage(format!("`{key}` must be above 0 and under 24h"))),
-    }
 }
 
 impl HttpConfig {

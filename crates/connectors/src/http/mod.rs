@@ -11,7 +11,7 @@ mod transport;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use reqwest::header::HeaderMap;
 use rowlift_model::names::counted;
@@ -25,12 +25,11 @@ pub use request::{Request, encode};
 pub use reqwest::{Method, StatusCode, Url};
 pub(crate) use transport::is_loopback;
 
-pub(crate) use config::duration;
 use config::header;
 use cookies::Cookies;
 use oauth::OAuth;
 
-use crate::retry::Retries;
+use crate::retry::{Retries, duration, wait};
 
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(15 * 60);
 const MOST_REDIRECTS: usize = 5;
@@ -290,15 +289,4 @@ fn without(text: &str, secret: &str) -> String {
         rest = &rest[at + alike.map(|(c, _)| c.len_utf8()).sum::<usize>()..];
     }
     blanked + rest
-}
-
-pub(crate) fn wait(pause: Duration, watch: &Watch) -> Result<(), Error> {
-    let start = Instant::now();
-    loop {
-        watch.advance(0)?;
-        match pause.checked_sub(start.elapsed()) {
-            Some(left) => std::thread::sleep(left.min(reply::GLANCE)),
-            None => return Ok(()),
-        }
-    }
 }

@@ -4,7 +4,6 @@
 use std::io::{self, BufRead, Cursor, Read};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
-use std::time::Duration;
 
 use reqwest::blocking::{RequestBuilder, Response};
 use reqwest::header::HeaderMap;
@@ -12,10 +11,10 @@ use reqwest::{StatusCode, Url};
 use rowlift_model::{Error, Result, Watch};
 
 use super::failure::{Failure, Fate, cause, causes, origin};
+use crate::retry::GLANCE;
 
 const PIECE: usize = 64 << 10;
 const PIECES_AHEAD: usize = 16;
-pub(super) const GLANCE: Duration = Duration::from_millis(20);
 
 pub const UNSURE_END: &str =
     "the server stated no length, so the end of its reply cannot be told from a lost connection";

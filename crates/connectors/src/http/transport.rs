@@ -8,8 +8,9 @@ use reqwest::redirect::Policy;
 use reqwest::{Certificate, Identity, Proxy, Url};
 use rowlift_model::{Error, Result};
 
-use super::config::{HttpConfig, ProxyConfig, duration, parse_url};
+use super::config::{HttpConfig, ProxyConfig, parse_url};
 use super::failure::cause;
+use crate::retry::duration;
 
 const TIMEOUT: Duration = Duration::from_secs(120);
 const LONGEST_CONNECT: Duration = Duration::from_secs(20);

@@ -10,6 +10,7 @@ use rowlift_model::{Error, ErrorKind, Result, Watch};
 use serde_json::Value;
 
 use crate::http::{self, Client, Failure, HttpConfig, Method, Reply, Request};
+use crate::retry;
 
 /// A page that is larger is asked for again in halves.
 const LARGEST_ANSWER: usize = 128 << 20;
@@ -164,7 +165,7 @@ impl Instance {
     }
 
     pub(super) fn wait(&self, pause: Duration) -> Result<()> {
-        http::wait(pause, &self.watch)
+        retry::wait(pause, &self.watch)
     }
 
     pub(super) fn scrub(&self, text: &str) -> String {
