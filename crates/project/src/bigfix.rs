@@ -72,15 +72,9 @@ pub(crate) fn problems(project: &Project) -> Vec<Problem> {
     for (name, flow) in &project.config.flows {
         if let Some(SourceConfig::Bigfix(source)) = &flow.source {
             let (connection, mut found) = (&source.connection, source.check());
-            let is_ours = |name: &&str| project.connection_kind(name) == Some("bigfix");
-            if !is_ours(&connection.as_str()) {
-                let error = Error::usage(format!("there is no `bigfix` connection `{connection}`"))
-                    .help("add it under `connections`");
-                found.push((
-                    "connection",
-                    error.suggest(connection, project.connection_names().filter(is_ours)),
-                ));
-            }
+            found.extend(
+                project.require_connection("bigfix", connection).err().map(|error| ("connection", error)),
+            );
             let at = |(key, error)| Problem::new(&["flows", name, "source", "bigfix", key], error);
             problems.extend(found.into_iter().map(at));
         }

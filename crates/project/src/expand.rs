@@ -4,6 +4,8 @@
 use indexmap::IndexMap;
 use rowlift_model::{Error, Result};
 
+use crate::tree::{Node, Value};
+
 pub type Lookup<'a> = &'a dyn Fn(&str) -> Result<String>;
 
 #[derive(Clone, Copy)]
@@ -31,6 +33,15 @@ impl Expander<'_> {
         let mut expanded = String::new();
         self.append(text, &mut expanded, &mut 1000)?;
         Ok(expanded)
+    }
+
+    /// Expands every text under `node`. One that cannot be expanded stays as it is, and keeps the reason.
+    pub fn expand_all(&self, node: &mut Node) {
+        node.each_scalar(&mut |node| {
+            if let Value::Text(text) = &mut node.value {
+                node.unexpanded = self.expand(text).map(|expanded| *text = expanded).err();
+            }
+        });
     }
 
     fn append(&self, mut text: &str, expanded: &mut String, steps: &mut u32) -> Result<()> {

@@ -3,6 +3,7 @@
 mod bigfix;
 mod cluster;
 mod config;
+mod connections;
 pub mod convert;
 mod de;
 mod encoded;

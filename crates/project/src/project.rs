@@ -5,12 +5,12 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
-use rowlift_connectors::http::HttpConfig;
 use rowlift_model::names::counted;
 use rowlift_model::{Declaration, Error, Problem, Result};
-use rowlift_sql::{Address, Server};
+use rowlift_sql::Address;
 
-use crate::config::{Config, Connection, Flow, SourceConfig};
+use crate::config::{Config, Flow, SourceConfig};
+use crate::connections::{check_connection, swapped};
 use crate::convert::dataflows::{self, Translation};
 use crate::expand::{Expander, Lookup, no_secret, variable};
 use crate::tree::{self, Located, Node, Place, Value};
@@ -58,8 +58,8 @@ pub struct Project {
     pub warnings: Vec<Diagnostic>,
     /// Of the file, its scripts, and the settings that change what it means.
     pub fingerprint: String,
-    settings: Settings,
-    root: Node,
+    pub(crate) settings: Settings,
+    pub(crate) root: Node,
     pub(crate) connections: IndexMap<String, Node>,
     /// Whether the file is a `DataFlowsConfig.xml`.
     pub(crate) is_xml: bool,
@@ -127,7 +127,10 @@ impl Project {
         let expander = Expander { properties: &properties, variable: &variable, secret: &no_secret };
         if let Value::Map(entries) = &mut root.value {
             let is_late = |key: &str| matches!(key, "properties" | "connections" | "environments" | "store");
-            entries.iter_mut().filter(|(key, _)| !is_late(key)).for_each(|(_, node)| expand(node, expander));
+            entries
+                .iter_mut()
+                .filter(|(key, _)| !is_late(key))
+                .for_each(|(_, node)| expander.expand_all(node));
         }
         encoded::encode_sources(&mut root, &connections, expander);
         let mut config: Config = de::read(&mut root, &mut found).unwrap_or_default();
@@ -169,7 +172,7 @@ impl Project {
         Ok(project)
     }
 
-    fn diagnostic(&self, (Place { line, column }, error): Located) -> Diagnostic {
+    pub(crate) fn diagnostic(&self, (Place { line, column }, error): Located) -> Diagnostic {
         Diagnostic { file: self.file.clone(), line: line.max(1), column: column.max(1), error }
     }
 
@@ -194,31 +197,6 @@ impl Project {
 
     pub fn declaration(&self, table: &str) -> Option<&Declaration> {
         self.declarations.iter().find(|declaration| declaration.name.eq_ignore_ascii_case(table))
-    }
-
-    pub fn connection_names(&self) -> impl Iterator<Item = &str> {
-        self.connections.keys().map(String::as_str)
-    }
-
-    /// Whether --swap leads a flow's source elsewhere, but not all of its maps: what that source lacks is not absent.
-    pub fn swaps_only_the_source(&self, name: &str) -> bool {
-        let is_swapped =
-            |name: &str| self.settings.swaps.iter().any(|(swapped, other)| swapped == name && other != name);
-        let Some(Flow { source: Some(source), maps, .. }) = self.config.flows.get(name) else { return false };
-        let written = ["flows", name, "source", source.kind(), "connection"]
-            .into_iter()
-            .try_fold(&self.root, Node::child);
-        let is_source_swapped = match (source, source.request(), written.map(|node| &node.value)) {
-            (SourceConfig::Script(script), ..) => script.connections.iter().any(|name| is_swapped(name)),
-            (_, Some(request), _) => is_swapped(&request.connection),
-            (.., written) => matches!(written, Some(Value::Text(name)) if is_swapped(name)),
-        };
-        is_source_swapped && !maps.iter().all(|map| map.connection.as_deref().is_some_and(is_swapped))
-    }
-
-    /// Where a connection is defined, for a problem with it.
-    pub fn at_connection(&self, name: &str, error: Error) -> Diagnostic {
-        self.diagnostic((self.connections.get(name).map(|node| node.place).unwrap_or_default(), error))
     }
 
     /// A value with its properties, variables and secrets put in.
@@ -246,52 +224,6 @@ impl Project {
         Ok(address)
     }
 
-    /// With its secrets put in.
-    pub fn connection(&self, name: &str, secret: Lookup<'_>) -> Result<Connection> {
-        let node = self.connections.get(name).ok_or_else(|| {
-            Error::usage(format!("there is no connection `{name}`")).suggest(name, self.connection_names())
-        });
-        let (mut node, mut found) = (node?.clone(), Vec::new());
-        expand(&mut node, Expander { properties: &self.config.properties, variable: &variable, secret });
-        let connection = de::read::<Connection>(&mut node, &mut found);
-        match found.into_iter().next() {
-            Some((_, error)) => Err(error),
-            None => connection.ok_or_else(|| Error::usage("it is not complete")),
-        }
-        .map_err(|error| error.at(format!("connection `{name}`")))
-    }
-
-    /// None if the project has no such connection.
-    pub fn address(&self, name: &str, secret: Lookup<'_>) -> Option<Result<Address>> {
-        let server = |server, config| Address::server(server, &config, &self.folder);
-        let connection = match self.connections.contains_key(name).then(|| self.connection(name, secret))? {
-            Ok(connection) => connection,
-            Err(error) => return Some(Err(error)),
-        };
-        let address = match connection {
-            Connection::Sqlite(config) => Ok(Address::sqlite(&config.path, &self.folder)),
-            Connection::Postgres(config) => server(Server::Postgres, config),
-            Connection::Mysql(config) => server(Server::MySql, config),
-            Connection::Sqlserver(config) => server(Server::SqlServer, config),
-            Connection::Oracle(config) => server(Server::Oracle, config),
-            _ => Err(Error::usage("it is not a database")),
-        };
-        address.iter().filter_map(Address::password).for_each(secrets::conceal);
-        Some(address.map_err(|error| error.at(format!("connection `{name}`"))))
-    }
-
-    /// Such as `sftp`. None if there is no such connection, or it has no one kind.
-    pub fn connection_kind(&self, name: &str) -> Option<&str> {
-        match &self.connections.get(name)?.value {
-            Value::Map(kinds) if kinds.len() == 1 => kinds.keys().next().map(String::as_str),
-            _ => None,
-        }
-    }
-
-    pub fn is_servicenow(&self, connection: &str) -> bool {
-        self.connection_kind(connection) == Some("servicenow")
-    }
-
     /// Fails if this flow, or one that it comes after, has `enabled: false`.
     pub fn check_enabled(&self, name: &str) -> Result<()> {
         let is_off =
@@ -304,20 +236,6 @@ impl Project {
         };
         Err(Error::usage(format!("the flow `{name}` {why}"))
             .help(format!("take `enabled: false` off `{off}`")))
-    }
-
-    pub fn is_http(&self, connection: &str) -> bool {
-        self.connections.get(connection).is_some_and(|node| node.child("http").is_some())
-    }
-
-    pub fn http(&self, name: &str, secret: Lookup<'_>) -> Result<HttpConfig> {
-        match self.connection(name, secret)? {
-            Connection::Http(config) => {
-                config.secrets().iter().for_each(|secret| secrets::conceal(secret));
-                Ok(config)
-            }
-            _ => Err(Error::usage(format!("there is no `http` connection `{name}`"))),
-        }
     }
 
     /// The rows in a staged batch: the project's properties decide, then the source, as in ServiceNow.
@@ -366,18 +284,6 @@ fn fingerprint(text: &str, root: &mut Node, settings: &Settings) -> String {
     format!("{:032x}", digest.digest128())
 }
 
-fn swapped(own: IndexMap<String, Node>, swaps: &[(String, String)]) -> Result<IndexMap<String, Node>> {
-    let named = |name: &String| {
-        let error = || Error::usage(format!("--swap names `{name}`, but there is no such connection"));
-        own.get(name).ok_or_else(|| error().suggest(name, own.keys().map(String::as_str)))
-    };
-    let mut connections = own.clone();
-    for (name, other) in swaps {
-        connections.insert(name.clone(), named(name).and(named(other))?.clone());
-    }
-    Ok(connections)
-}
-
 /// The file's tree, its problems and its warnings.
 fn read(text: &str, file: &str, is_xml: bool) -> (Node, Vec<Located>, Vec<Located>) {
     if is_xml {
@@ -390,24 +296,6 @@ fn read(text: &str, file: &str, is_xml: bool) -> (Node, Vec<Located>, Vec<Locate
         Node::default()
     });
     (root, found, Vec::new())
-}
-
-fn expand(node: &mut Node, expander: Expander<'_>) {
-    node.each_scalar(&mut |node| {
-        if let Value::Text(text) = &mut node.value {
-            node.unexpanded = expander.expand(text).map(|expanded| *text = expanded).err();
-        }
-    });
-}
-
-/// Checks a connection's shape without its credentials, so that `check` needs none.
-fn check_connection(mut node: Node, properties: &IndexMap<String, String>, found: &mut Vec<Located>) {
-    const UNKNOWN: &str = "\u{1}";
-    let stand_in = |_: &str| Ok(UNKNOWN.to_owned());
-    expand(&mut node, Expander { properties, variable: &stand_in, secret: &stand_in });
-    let mut mistakes = Vec::new();
-    de::read::<Connection>(&mut node, &mut mistakes);
-    found.extend(mistakes.into_iter().filter(|(_, error)| !error.message.contains(UNKNOWN)));
 }
 
 #[cfg(test)]

@@ -1,8 +1,8 @@
 //! The checks that need only the project file. Maps are checked against their tables by the runner.
 
 use rowlift_connectors::files::{self, Disposal};
-use rowlift_engine::convert::{Converter, Style};
-use rowlift_model::{Column, Declaration, Error, Kind, MapConfig, Problem};
+use rowlift_engine::convert::named_zone;
+use rowlift_model::{Declaration, Error, MapConfig, Problem};
 
 use crate::config::{Flow, SourceConfig};
 use crate::project::Project;
@@ -67,11 +67,9 @@ impl Checked {
     }
 
     fn timezone(&mut self, path: &[&str], zone: Option<&str>) {
-        let style = Style { timezone: zone.map(str::to_owned), ..Style::default() };
-        Converter::new(&Column::new("", Kind::DateTime), &style)
-            .err()
-            .into_iter()
-            .for_each(|error| self.report(path, error));
+        if let Err(error) = named_zone(zone) {
+            self.report(path, error);
+        }
     }
 
     /// The connection's kind, or a problem if there is no such connection.
@@ -139,10 +137,8 @@ impl Checked {
             SourceConfig::Servicenow(source) => {
                 let (name, path) =
                     (&source.connection, ["flows", flow, "source", "servicenow", "connection"]);
-                if !project.is_servicenow(name) {
-                    let instances = project.connection_names().filter(|name| project.is_servicenow(name));
-                    let error = Error::usage(format!("there is no `servicenow` connection `{name}`"));
-                    self.report(&path, error.help("add it under `connections`").suggest(name, instances));
+                if let Err(error) = project.require_connection("servicenow", name) {
+                    self.report(&path, error);
                 }
                 self.problems.extend(source.check().into_iter().map(at));
                 self.warnings.extend(source.warnings().into_iter().map(at));

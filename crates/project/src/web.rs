@@ -68,8 +68,5 @@ pub fn scripts(config: &Config) -> Vec<&Script> {
 }
 
 fn not_http(key: &'static str, project: &Project, name: &str) -> Option<(&'static str, Error)> {
-    let error =
-        Error::usage(format!("there is no `http` connection `{name}`")).help("add it under `connections`");
-    let known = project.connection_names().filter(|known| project.is_http(known));
-    (!project.is_http(name)).then(|| (key, error.suggest(name, known)))
+    project.require_connection("http", name).err().map(|error| (key, error))
 }
