@@ -7,7 +7,7 @@ use rowlift_model::{
 use rowlift_sql::SetFilter;
 use serde::Serialize;
 
-use crate::details::{RecordChange, describe_change};
+use crate::changes::{RecordChange, describe_change};
 use crate::import::Import;
 use crate::pairing::column_names;
 use crate::runner::Runner;

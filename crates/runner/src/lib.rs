@@ -3,6 +3,7 @@
 mod accounts;
 mod bigfix;
 mod browse;
+mod changes;
 mod check;
 mod circumstances;
 mod clean;
@@ -15,6 +16,7 @@ mod details;
 mod draft;
 mod files;
 mod history;
+mod hold;
 mod import;
 mod load;
 mod mapping;
@@ -41,10 +43,11 @@ mod web;
 
 pub use accounts::{ApiKey, HashedPassword, Role, User, random_secret};
 pub use browse::{Cursor, Fate, RowFilter, RowPage, SetFilter, SetRow, Transition};
+pub use changes::{FieldChange, RecordChange};
 pub use check::{Findings, check};
 pub use clean::Cleaned;
 pub use cluster::{Cluster, Ending, Order, Scheduled, Worker};
-pub use details::{Details, ErrorGroup, FieldChange, RecordChange};
+pub use details::{Details, ErrorGroup};
 pub use draft::{draft_project, table_name_for};
 pub use history::Event;
 pub use import::Import;

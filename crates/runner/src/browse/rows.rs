@@ -6,7 +6,8 @@ use rowlift_engine::staging::Staged;
 use rowlift_engine::{Action, Entry, Failures, Outcome, Outcomes};
 use rowlift_model::{Chunk, ChunkKind, ImportSet, Result, Scope, Store, Target};
 
-use crate::details::{FieldChange, describe_change, reason};
+use crate::changes::{FieldChange, describe_change};
+use crate::details::reason;
 use crate::runner::Runner;
 
 const ITEMS_SHOWN: usize = 10;

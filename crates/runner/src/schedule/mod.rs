@@ -1,7 +1,6 @@
 //! Runs that nobody types: schedules, the flows that come after others, and the webhooks that tell of them.
 
 mod chain;
-mod hold;
 mod triggers;
 mod webhook;
 
