@@ -108,6 +108,15 @@ impl App {
         self.pooled(&self.readers, SYSTEM_USER.into(), work).await
     }
 
+    /// Likewise under the account's name, which a query's `gs.getUserName()` gives.
+    pub async fn reading<T: Send + 'static>(
+        &self,
+        account: &Account,
+        work: impl FnOnce(&mut Runner) -> ApiResult<T> + Send + 'static,
+    ) -> ApiResult<T> {
+        self.pooled(&self.readers, account.name().into(), work).await
+    }
+
     /// Likewise for work that writes, which is stamped with the account's name. Writers may wait long
     /// for an import to commit, so they queue apart and never take the readers' places.
     pub async fn writing<T: Send + 'static>(

@@ -39,6 +39,10 @@ impl ApiError {
             .detail("Record doesn't exist or ACL restricts the record retrieval")
     }
 
+    pub fn no_such_route() -> Self {
+        Self::bad_request("Requested URI does not represent any resource")
+    }
+
     pub fn detail(self, detail: impl Into<String>) -> Self {
         Self { detail: Some(detail.into()), ..self }
     }

@@ -16,9 +16,9 @@ mod runs;
 mod scheduler;
 mod table;
 
-pub use account::Account;
-pub use app::App;
-pub use error::{ApiError, ApiResult};
+pub(crate) use account::Account;
+pub(crate) use app::App;
+pub(crate) use error::{ApiError, ApiResult};
 pub use listen::{Options, Tls, serve};
-pub use rowlift_runner::Role;
+pub(crate) use rowlift_runner::Role;
 pub use tracing::level_filters::LevelFilter;

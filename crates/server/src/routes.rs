@@ -8,6 +8,9 @@ use serde_json::{Value, json};
 
 use crate::{Account, ApiError, ApiResult, App, access, metrics, observe, openapi, runs};
 
+/// What ServiceNow's APIs are served under.
+pub(crate) const API_ROOTS: [&str; 3] = ["/api/now", "/api/now/v1", "/api/now/v2"];
+
 /// All that needs an [`Account`].
 pub(crate) fn api() -> Router<App> {
     Router::new()
@@ -17,7 +20,7 @@ pub(crate) fn api() -> Router<App> {
         .merge(runs::routes())
         .merge(crate::table::routes())
         .merge(crate::import::routes())
-        .fallback(unknown)
+        .fallback(async || ApiError::no_such_route())
 }
 
 /// All that does not.
@@ -45,8 +48,4 @@ async fn me(Account { user, .. }: Account) -> Json<Value> {
     Json(
         json!({ "result": { "user": user.name, "role": user.role, "tables": user.tables, "flows": user.flows } }),
     )
-}
-
-async fn unknown() -> ApiError {
-    ApiError::bad_request("Requested URI does not represent any resource")
 }

@@ -62,39 +62,29 @@ async fn fire(app: App, flow: String) {
 }
 
 async fn retain(app: &App) {
-    let clean = |runner: &Runner| {
-        let start = Instant::now();
-        if let Some(cleaned) = runner.retain()?.filter(|cleaned| cleaned.unstaged + cleaned.undo_expired > 0)
-        {
-            let seconds = start.elapsed().as_secs_f64();
-            tracing::info!(
-                unstaged = cleaned.unstaged,
-                undo_expired = cleaned.undo_expired,
-                seconds,
-                "retention"
-            );
-        }
-        Ok(())
-    };
     loop {
-        attempt(app, "retention", clean).await;
+        let app = app.clone();
+        let logged = move || {
+            if let (Err(error), false) = (clean(&app), app.is_stopping()) {
+                tracing::error!(error = redact(&error.to_string()), "retention failed");
+            }
+        };
+        _ = spawn_blocking(logged).await;
         sleep(RETENTION_EVERY).await;
     }
 }
 
-/// On a runner of its own, so that long work takes no request's place. False if it failed.
-async fn attempt(
-    app: &App,
-    what: &'static str,
-    work: impl FnOnce(&Runner) -> Result<()> + Send + 'static,
-) -> bool {
-    let app = app.clone();
-    let logged = move || {
-        let done = app.runner().and_then(|runner| work(&runner));
-        if let (Err(error), false) = (&done, app.is_stopping()) {
-            tracing::error!(error = redact(&error.to_string()), "{what} failed");
-        }
-        done.is_ok()
-    };
-    spawn_blocking(logged).await.unwrap_or(false)
+/// On a runner of its own, so that long work takes no request's place.
+fn clean(app: &App) -> Result<()> {
+    let (runner, start) = (app.runner()?, Instant::now());
+    if let Some(cleaned) = runner.retain()?.filter(|cleaned| cleaned.unstaged + cleaned.undo_expired > 0) {
+        let seconds = start.elapsed().as_secs_f64();
+        tracing::info!(
+            unstaged = cleaned.unstaged,
+            undo_expired = cleaned.undo_expired,
+            seconds,
+            "retention"
+        );
+    }
+    Ok(())
 }

@@ -45,13 +45,7 @@ impl Visit {
         work: impl FnOnce(&Visit, &Runner) -> ApiResult<T> + Send + 'static,
     ) -> ApiResult<T> {
         let visit = self.clone();
-        self.app
-            .blocking(move |runner| {
-                // For `gs.getUserName()`.
-                runner.user = visit.account.name().into();
-                work(&visit, runner)
-            })
-            .await
+        self.app.reading(&self.account, move |runner| work(&visit, runner)).await
     }
 }
 

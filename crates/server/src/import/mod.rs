@@ -17,6 +17,7 @@ use serde_json::value::RawValue;
 
 pub(crate) use self::queue::Queues;
 use crate::app::off_thread;
+use crate::routes::API_ROOTS;
 use crate::table::body::{self, unreadable};
 use crate::table::call::Call;
 use crate::{ApiError, ApiResult, App};
@@ -28,10 +29,7 @@ pub fn routes() -> Router<App> {
             .route(&format!("{root}/import/{{staging}}/insertMultiple"), post(multiple))
             .route(&format!("{root}/import/{{staging}}/{{id}}"), get(status))
     };
-    ["/api/now", "/api/now/v1", "/api/now/v2"]
-        .into_iter()
-        .fold(Router::new(), api)
-        .route("/sys_import.do", post(file::post))
+    API_ROOTS.into_iter().fold(Router::new(), api).route("/sys_import.do", post(file::post))
 }
 
 /// The flow whose staging table this is. Who may use the flow is asked first, so that names cannot be probed.

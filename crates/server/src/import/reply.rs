@@ -1,16 +1,14 @@
 //! A pushed row's results, in ServiceNow's shape.
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use rowlift_project::secrets::redact;
 use rowlift_runner::{Outcome, Receipt, RowResult};
 use serde_json::{Value, json};
 
 use crate::table::call::Call;
+use crate::table::shape::encoded;
 
 pub fn link(call: &Call, api: &str, table: &str, id: &str) -> String {
-    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-');
-    let [table, id] = [table, id].map(|part| utf8_percent_encode(part, ESCAPED));
-    format!("{}/api/now/{api}/{table}/{id}", call.base)
+    format!("{}/api/now/{api}/{}/{}", call.base, encoded(table), encoded(id))
 }
 
 pub fn row(call: &Call, staging: &str, receipt: &Receipt) -> Value {

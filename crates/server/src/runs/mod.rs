@@ -23,6 +23,7 @@ use serde_json::{Value, json};
 
 use self::actions::{visible_run, visible_set};
 pub(crate) use self::registry::{Action, Run, Running, Runs};
+use crate::table::body::unreadable;
 use crate::{Account, ApiError, ApiResult, App, Role};
 
 const EVENT_EVERY: Duration = Duration::from_millis(500);
@@ -51,8 +52,7 @@ fn options<T: DeserializeOwned>(RawQuery(query): RawQuery, body: &[u8]) -> ApiRe
         return Err(ApiError::bad_request("This endpoint takes no parameters in its URL")
             .detail("Send them as a JSON object"));
     }
-    serde_json::from_slice(if body.is_empty() { b"{}" } else { body })
-        .map_err(|error| ApiError::bad_request("Exception while reading request").detail(error.to_string()))
+    serde_json::from_slice(if body.is_empty() { b"{}" } else { body }).map_err(unreadable)
 }
 
 async fn started(run: Arc<Run>, account: &Account, wait: bool) -> ApiResult<Response> {

@@ -14,6 +14,7 @@ use tower::ServiceExt;
 use super::body::{self, unreadable};
 use super::call::Call;
 use super::shape::reply;
+use crate::routes::API_ROOTS;
 use crate::{ApiError, ApiResult};
 
 /// Past either, no further item starts. One that has started is always answered, so none is run twice.
@@ -102,7 +103,7 @@ impl Item {
     fn request(&self, call: &Call) -> ApiResult<Request<Body>> {
         let url = format!("/{}", self.url.trim_prefix('/').replace(' ', "%20"));
         let path = url.split(['?', '#']).next().unwrap_or(&url);
-        let is_batch = ["", "v1/", "v2/"].iter().any(|version| path == format!("/api/now/{version}batch"));
+        let is_batch = API_ROOTS.iter().any(|root| path == format!("{root}/batch"));
         if !path.starts_with("/api/now/") || is_batch {
             return Err(ApiError::bad_request("Invalid URL in a batch")
                 .detail("Give a path under /api/now/, other than that of the Batch API"));

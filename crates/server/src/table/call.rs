@@ -64,13 +64,8 @@ impl Call {
         self,
         work: impl FnOnce(&Call, &Runner) -> ApiResult<T> + Send + 'static,
     ) -> ApiResult<T> {
-        let app = self.app.clone();
-        app.blocking(move |runner| {
-            // For `gs.getUserName()`.
-            runner.user = self.account.name().into();
-            work(&self, runner)
-        })
-        .await
+        let (app, account) = (self.app.clone(), self.account.clone());
+        app.reading(&account, move |runner| work(&self, runner)).await
     }
 
     pub async fn writing<T: Send + 'static>(

@@ -21,8 +21,7 @@ const SETTINGS: [&str; 6] =
 
 pub async fn serve(call: Call, Path(page): Path<String>, body: Body) -> ApiResult<Response> {
     let table = page.strip_suffix(".do").filter(|_| call.params.has("JSONv2"));
-    let table =
-        table.ok_or_else(|| ApiError::bad_request("Requested URI does not represent any resource"))?;
+    let table = table.ok_or_else(ApiError::no_such_route)?;
     match act(call, table.into(), body).await {
         Ok(records) => reply(&json!({ "records": records })),
         Err(error) => {

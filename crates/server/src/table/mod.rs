@@ -8,7 +8,7 @@ mod jsonv2;
 pub(crate) mod params;
 pub(crate) mod read;
 mod records;
-mod shape;
+pub(crate) mod shape;
 mod stats;
 mod tiny;
 
@@ -17,6 +17,7 @@ use axum::routing::{get, post};
 use rowlift_runner::Counts;
 
 use crate::App;
+use crate::routes::API_ROOTS;
 
 /// What these APIs keep from one request to the next.
 #[derive(Default)]
@@ -27,7 +28,7 @@ pub struct Memory {
 
 pub fn routes() -> Router<App> {
     let mut router = Router::new().route("/{page}", get(jsonv2::serve).post(jsonv2::serve));
-    for root in ["/api/now", "/api/now/v1", "/api/now/v2"] {
+    for root in API_ROOTS {
         let at = |path: &str| format!("{root}{path}");
         let record = get(records::one).put(records::one).patch(records::one).delete(records::one);
         // A POST may stand for any other method, through `X-HTTP-Method-Override`.
