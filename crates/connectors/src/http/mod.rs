@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use reqwest::header::HeaderMap;
 use rowlift_model::names::counted;
-use rowlift_model::{Error, ErrorKind, Result, Watch};
+use rowlift_model::{ErrorKind, Result, Watch};
 
 pub use config::{ApiKey, HttpConfig, OAuthConfig, ProxyConfig, parse_url};
 pub use failure::{Failure, Fate, Refusal};
