@@ -129,3 +129,10 @@ fn a_flow_without_maps_only_stages() {
         ["loaded", "loaded"]
     );
 }
+
+#[test]
+fn a_busy_timeout_may_be_forever() {
+    let folder = Folder::example();
+    folder.write("rowlift.yaml", folder.read("rowlift.yaml") + "busy_timeout: forever\n");
+    folder.run("run").exits(0);
+}
