@@ -35,11 +35,15 @@ impl Runner {
         self.project.connection(name, &|name| self.secret(name))
     }
 
+    /// The settings of an `http` connection, with the store to keep its refresh token.
+    pub(crate) fn http_config(&self, name: &str) -> Result<HttpConfig> {
+        let config = self.project.http(name, &|name| self.secret(name))?;
+        Ok(HttpConfig { token_keeper: Some(Arc::new(SealedTokens(self.project.clone()))), ..config })
+    }
+
     /// The client of an `http` connection. Nothing is sent yet.
     pub(crate) fn http(&self, name: &str) -> Result<Client> {
-        let config = self.project.http(name, &|name| self.secret(name))?;
-        let keeper = SealedTokens(self.project.clone());
-        Client::new(&HttpConfig { token_keeper: Some(Arc::new(keeper)), ..config }, &self.project.folder)
+        Client::new(&self.http_config(name)?, &self.project.folder)
             .map_err(|error| error.at(format!("connection `{name}`")))
     }
 

@@ -67,6 +67,6 @@ impl Runner {
 
     /// Where these `http` connections lead.
     pub(crate) fn http_places(&self, names: &[String]) -> Result<Vec<String>> {
-        names.iter().map(|name| self.project.http(name, &|name| self.secret(name))?.place()).collect()
+        names.iter().map(|name| self.http_config(name)?.place()).collect()
     }
 }

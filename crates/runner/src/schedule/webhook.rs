@@ -60,7 +60,7 @@ impl Runner {
         let call = |webhook: &Webhook| {
             let body = message(flow, set, error.map(secrets::redact).as_deref(), has_failed).to_string();
             let config = match &webhook.connection {
-                Some(name) => self.project.http(name, &|name| self.secret(name))?,
+                Some(name) => self.http_config(name)?,
                 None => HttpConfig { url: webhook.url.clone().unwrap_or_default(), ..HttpConfig::default() },
             };
             let client = Client::new(&config.for_webhook(), &self.project.folder);

@@ -105,21 +105,46 @@ fn a_proxy_is_given_its_own_credentials() {
     assert_eq!(site.asked().len(), 1);
 }
 
+/// It takes `token0`, then only the one that it gave last.
+fn strict_issuer() -> Site {
+    Site::start(|asked| match asked.body.contains(&format!("refresh_token=token{}&", asked.number)) {
+        true => Answer::json(
+            json!({ "access_token": "a", "refresh_token": format!("token{}", asked.number + 1) }),
+        ),
+        false => Answer::status(400),
+    })
+}
+
 #[test]
 fn a_refresh_token_that_is_good_for_one_use_is_replaced_for_the_next_run() {
-    let issuer =
-        Site::start(|asked| match asked.body.contains(&format!("refresh_token=token{}&", asked.number)) {
-            true => Answer::json(
-                json!({ "access_token": "a", "refresh_token": format!("token{}", asked.number + 1) }),
-            ),
-            false => Answer::status(400),
-        });
+    let issuer = strict_issuer();
     let (site, folder) = (Site::start(|_| Answer::json(items([1]))), Folder::new());
     let oauth2 = format!("{{ token_url: '{}', client_id: me, refresh_token: token0 }}", issuer.url);
     folder
         .write("rowlift.yaml", project_text(&format!("url: '{}', oauth2: {oauth2}", site.url), "rest: api"));
     (0..3).for_each(|_| assert_eq!(imported(&folder), "1"));
     assert!(!std::fs::read(folder.path("rowlift.db")).unwrap().windows(6).any(|bytes| bytes == b"token3"));
+}
+
+#[test]
+fn so_is_the_refresh_token_of_a_webhook() {
+    let (issuer, calls) = (strict_issuer(), Arc::new(AtomicUsize::new(0)));
+    let counter = calls.clone();
+    let hook = Site::start(move |_| {
+        counter.fetch_add(1, Relaxed);
+        Answer::json(json!({}))
+    });
+    let oauth2 = format!("{{ token_url: '{}', client_id: me, refresh_token: token0 }}", issuer.url);
+    let text = format!(
+        "connections: {{ hook: {{ http: {{ url: '{}', oauth2: {oauth2} }} }} }}\n\
+         flows: {{ f: {{ source: {{ file: a.csv }}, maps: [{{ table: t }}], webhooks: [{{ connection: hook, on: finished }}] }} }}\n\
+         tables: {{ t: {{ columns: {{ n: integer }} }} }}",
+        hook.url
+    );
+    let folder = Folder::new();
+    folder.write("rowlift.yaml", text).write("a.csv", "n\n1\n");
+    (0..2).for_each(|_| _ = folder.run("run").exits(0));
+    assert_eq!(calls.load(Relaxed), 2);
 }
 
 #[test]
