@@ -44,6 +44,9 @@ pub struct RestSource {
     pub total: Option<String>,
     /// Where a page states whether another follows.
     pub more: Option<String>,
+    /// Whether an only page that lacks the cursor or link is all there is, as some servers leave it out of their last.
+    #[serde(default)]
+    pub omits_next: bool,
 
     /// The column that tells which rows have changed since the last run.
     pub since: Option<String>,

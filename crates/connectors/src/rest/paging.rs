@@ -122,6 +122,9 @@ impl<'a> Pager<'a> {
             None => self.by_link(None, &turn),
         }?;
         self.note_signs(contents, !goes_on);
+        if !goes_on && self.pages == 1 {
+            self.note_unfound(&turn);
+        }
         Ok(goes_on)
     }
 
@@ -265,13 +268,7 @@ impl<'a> Pager<'a> {
                 self.variables.insert("cursor".into(), cursor);
                 Ok(true)
             }
-            None => {
-                let is_unstated = by.path.as_ref().is_some_and(|path| envelope.get(path).is_none());
-                if is_unstated && self.pages == 1 && by.limit.is_some_and(|limit| *rows == limit) {
-                    self.doubt = Some("the only page is full, and has nothing at the cursor's `path`".into());
-                }
-                self.end(turn, by.path.as_deref())
-            }
+            None => self.end(turn, by.path.as_deref()),
         }
     }
 
@@ -325,6 +322,35 @@ impl<'a> Pager<'a> {
                     .help(help))
             }
             _ => Ok(false),
+        }
+    }
+
+    /// A mistyped path finds nothing, just as the right one may on a last page, so only a second page proves it.
+    fn note_unfound(&mut self, turn: &Turn<'_>) {
+        let (source, Contents { envelope, rows, .. }) = (self.source, turn.contents);
+        let is_lacking = |path: &&String| envelope.get(path).is_none();
+        let (unfound, is_full) = match &source.paging {
+            Some(Paging::Cursor(by)) => {
+                let header = by.header.as_ref().filter(|name| turn.reply.header(name).is_none());
+                (by.path.as_ref().filter(is_lacking).or(header), by.limit == Some(*rows))
+            }
+            Some(Paging::Link(by)) => (by.path.as_ref().filter(is_lacking), false),
+            Some(Paging::Script(_)) | None => {
+                // If the reply has the path of `getNextPage`, the server itself has said that this is the end.
+                let flag = source.variables.get(NEXT_PAGE).and_then(|it| it.next.as_ref());
+                let mut paths = source.variables.values().filter_map(|it| it.next.as_ref());
+                (flag.map_or_else(|| paths.find(is_lacking), |flag| Some(flag).filter(is_lacking)), false)
+            }
+            Some(Paging::Offset(_) | Paging::Page(_) | Paging::None) => return,
+        };
+        let is_whole = turn.more == Some(false) || turn.total == Some(*rows);
+        let Some(place) = unfound.filter(|_| !is_whole) else { return };
+        if is_full {
+            self.doubt = Some(format!("the only page is full, and has no `{place}` (check `paging`)"));
+        } else if !source.omits_next {
+            self.doubt.get_or_insert(format!(
+                "the only page has no `{place}`, so there may be more rows (check that name; if the server leaves it out of its last page, give `total` or `more`, or set `omits_next: true`)"
+            ));
         }
     }
 

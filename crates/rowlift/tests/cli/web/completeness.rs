@@ -77,6 +77,34 @@ fn a_sign_of_more_rows_keeps_every_record() {
 }
 
 #[test]
+fn a_way_on_that_was_never_found_retires_nothing_and_holds_the_watermark() {
+    let site = Site::start(|asked| match asked.query("cursor").or(asked.query("at")) {
+        None => page(json!({ "resume": "?at=b", "n": 2, "goes_on": false })).header("x-resume", "b"),
+        Some(_) => Answer::json(json!({ "items": items([3]) })),
+    });
+    let with = |options: &str| rest(&site.url, &format!("since: id, since_param: from, {options}"));
+    let right = with("paging: { cursor: resume }");
+    assert!(!right.run("run f").exits(0).err.contains(KEPT));
+    for mistyped in [
+        "paging: { cursor: resmue }",
+        "paging: { cursor: { path: resmue, limit: 500 } }",
+        "paging: { cursor: { header: x-resmue } }",
+        "paging: { link: resmue }",
+        "query: { at: '{{at}}' }, variables: { at: { next: resume }, getNextPage: { next: resmue } }",
+        "query: { at: '{{at}}' }, variables: { at: { next: resmue } }, paging: { script: variables.getNextPage = !!variables.at }",
+    ] {
+        right.write("rowlift.yaml", with(mistyped).read("rowlift.yaml"));
+        right.run("run f --full").exits(0).says(&["resmue`, so there may be more", "watermark stays", KEPT]);
+        assert_eq!(right.table("t", "id"), ["1", "2", "3"]);
+    }
+    for proof in ["total: n", "more: goes_on", "omits_next: true"] {
+        let folder = with(&format!("paging: {{ cursor: after }}, {proof}"));
+        assert!(!folder.run("run f").exits(0).err.contains(KEPT));
+        assert_eq!(folder.run("watermark f").out.trim(), "2");
+    }
+}
+
+#[test]
 fn pages_that_count_from_zero_and_a_total_that_counts_nothing_are_noticed() {
     let site = Site::start(|asked| match asked.query("page").or(asked.query("offset")).as_deref() {
         Some("0") => page(json!({ "n": 2 })).header("x-total-count", "0"),
