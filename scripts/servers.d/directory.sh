@@ -1,5 +1,6 @@
 # OpenLDAP with dc=example,dc=com, whose schema has some attributes of Active Directory. Under it, cn=admin may
-# write, cn=reader gets 1,000 entries unless it pages, and cn=limited gets 10 even if it does.
+# write, cn=reader gets 1,000 entries unless it pages, and cn=limited gets 10 even if it does. Only cn=admin
+# may read carLicense.
 #
 #   ROWLIFT_TEST_LDAP_PORT   plain, or StartTLS
 #   ROWLIFT_TEST_LDAPS_PORT
@@ -39,6 +40,7 @@ rootpw $password
 index objectClass eq
 limits dn.exact=cn=limited,$suffix size=10 size.prtotal=10
 limits users size=1000 size.pr=1000 size.prtotal=unlimited
+access to attrs=carLicense by * none
 access to * by users read by anonymous auth
 CONF
   } >"$folder/slapd.conf"

@@ -199,6 +199,15 @@ impl Directory {
         }
     }
 
+    /// One value of one entry's attribute.
+    pub fn value(&self, base: &str, name: &str) -> Result<Option<Vec<u8>>> {
+        let query = Query { base, scope: Scope::Base, filter: "(objectClass=*)", attributes: &[name] };
+        let mut attributes = self.first(query)?.into_iter().flat_map(|entry| entry.attributes);
+        Ok(attributes
+            .find(|found| found.name.eq_ignore_ascii_case(name))
+            .and_then(|mut found| found.values.pop()))
+    }
+
     fn search(&self, mut client: Ldap, query: Query<'_>, take: Take<'_>) -> Step<LdapResult> {
         let scope = match query.scope {
             Scope::Subtree => ldap3::Scope::Subtree,

@@ -5,7 +5,7 @@ use jiff::tz::Offset;
 use rowlift_model::since::{Bound, Since};
 use rowlift_model::{Cell, Error, Result};
 
-use super::config::{LdapSource, Scope};
+use super::config::LdapSource;
 use super::directory::{Directory, Query};
 use super::values::{SECONDS_BEFORE_UNIX, Syntax, TICKS_A_SECOND};
 
@@ -25,20 +25,12 @@ pub struct Increment {
     has_seen_stamp: bool,
 }
 
-fn value(directory: &Directory, base: &str, name: &str) -> Result<Option<Vec<u8>>> {
-    let query = Query { base, scope: Scope::Base, filter: "(objectClass=*)", attributes: &[name] };
-    let mut attributes = directory.first(query)?.into_iter().flat_map(|entry| entry.attributes);
-    Ok(attributes
-        .find(|found| found.name.eq_ignore_ascii_case(name))
-        .and_then(|mut found| found.values.pop()))
-}
-
 /// Each domain controller has stamps of its own, and one host name may lead to any of them. Its database
 /// gets a new id when it is restored from a backup, which takes its counter back.
 fn controller(directory: &Directory) -> Result<Option<String>> {
-    let Some(name) = value(directory, "", "dsServiceName")? else { return Ok(None) };
+    let Some(name) = directory.value("", "dsServiceName")? else { return Ok(None) };
     let name = String::from_utf8_lossy(&name).into_owned();
-    Ok(Some(value(directory, &name, "invocationId")?.map_or(name, |id| Syntax::Guid.text(&id).into_owned())))
+    Ok(Some(directory.value(&name, "invocationId")?.map_or(name, |id| Syntax::Guid.text(&id).into_owned())))
 }
 
 /// Where the controller's counter stands, if that is what `attribute` holds.
@@ -46,7 +38,8 @@ fn counter(directory: &Directory, attribute: &str) -> Result<Option<u64>> {
     if !["uSNChanged", "uSNCreated"].iter().any(|name| name.eq_ignore_ascii_case(attribute)) {
         return Ok(None);
     }
-    Ok(value(directory, "", "highestCommittedUSN")?
+    Ok(directory
+        .value("", "highestCommittedUSN")?
         .and_then(|text| String::from_utf8_lossy(&text).parse().ok()))
 }
 

@@ -1,5 +1,6 @@
 //! LDAP and Active Directory as a source. `docs/ldap.md` has the rules.
 
+mod attributes;
 mod config;
 mod directory;
 mod dn;
@@ -64,7 +65,8 @@ impl Source for Search {
         let mut increment = Increment::new(&self.config, self.watermark.as_deref(), &directory)?;
         let mut stage = Stage::new(batch_size, sink);
         stage.without_header();
-        let mut columns = Columns::new(&self.config, &mut stage)?;
+        let mut columns =
+            Columns::new(&self.config, &attributes::vouched(&self.config, &directory)?, &mut stage)?;
         let referrals = match self.pages(&directory, increment.as_mut(), &mut columns, &mut stage) {
             Ok(referrals) => referrals,
             Err(Halt::Enough) => return Ok(stage.into_reading()),
@@ -72,7 +74,8 @@ impl Source for Search {
         };
         let mut reading = stage.into_reading();
         reading.notices.extend(columns.notices());
-        reading.notices.extend(columns.unseen()?.filter(|_| self.watermark.is_none()));
+        reading.notices.extend(columns.unseen().filter(|_| self.watermark.is_none()));
+        reading.notices.extend(columns.unvouched());
         if let Some(increment) = increment {
             let (watermark, notices) = increment.finish(&directory)?;
             reading.watermark = watermark;

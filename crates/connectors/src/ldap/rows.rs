@@ -11,6 +11,9 @@ use super::entry::Entry;
 use super::values::{Syntax, is_secret};
 
 const DN: usize = 0;
+pub const CONTROL: &str = "userAccountControl";
+/// The columns that are made of it.
+pub const FLAGS: [&str; 2] = ["accountEnabled", "accountDisabled"];
 /// Of `userAccountControl`.
 const DISABLED: u32 = 2;
 
@@ -18,9 +21,10 @@ struct Column {
     name: String,
     syntax: Syntax,
     is_list: bool,
-    /// Whether it was asked for by name, so that an entry without it has no value for it.
-    is_named: bool,
-    has_had_any: bool,
+    /// Whether an entry that comes without it is known to have no value for it.
+    is_vouched: bool,
+    /// In how many rows.
+    filled: u32,
     has_had_several: bool,
     /// The current row's.
     text: String,
@@ -39,13 +43,13 @@ pub struct Columns {
 }
 
 impl Columns {
-    pub fn new(config: &LdapSource, stage: &mut Stage<'_>) -> Result<Self> {
+    pub fn new(config: &LdapSource, vouched: &[String], stage: &mut Stage<'_>) -> Result<Self> {
         let (columns, numbers) = Default::default();
         let mut this =
             Self { config: config.clone(), columns, numbers, stamp: None, control: None, count: 0 };
         let named = config.attributes.iter().map(String::as_str).filter(|name| !matches!(*name, "*" | "+"));
         for name in ["dn"].into_iter().chain(named) {
-            this.add(name, true, stage)?;
+            this.add(name, vouched.iter().any(|vouched| vouched == name), stage)?;
         }
         this.stamp = config.since.as_ref().map(|name| this.add(name, true, stage)).transpose()?;
         Ok(this)
@@ -55,7 +59,7 @@ impl Columns {
         self.columns.iter().position(|column| column.name.eq_ignore_ascii_case(name))
     }
 
-    fn add(&mut self, described: &str, is_named: bool, stage: &mut Stage<'_>) -> Result<usize> {
+    fn add(&mut self, described: &str, is_vouched: bool, stage: &mut Stage<'_>) -> Result<usize> {
         let name = described.trim_suffix(";binary");
         if let Some(number) = self.position(name) {
             return Ok(number);
@@ -65,15 +69,15 @@ impl Columns {
             name: name.to_owned(),
             syntax: self.config.syntax(described),
             is_list: self.config.is_list(name),
-            is_named,
-            has_had_any: false,
+            is_vouched,
+            filled: 0,
             has_had_several: false,
             text: String::new(),
             is_filled: false,
         });
-        if name.eq_ignore_ascii_case("userAccountControl") {
-            let enabled = self.add("accountEnabled", is_named, stage)?;
-            self.control = Some([number, enabled, self.add("accountDisabled", is_named, stage)?]);
+        if name.eq_ignore_ascii_case(CONTROL) {
+            let [enabled, disabled] = FLAGS.map(|name| self.add(name, is_vouched, stage));
+            self.control = Some([number, enabled?, disabled?]);
         }
         Ok(number)
     }
@@ -116,24 +120,24 @@ impl Columns {
         self.stamp.map_or(Cell::Absent, |number| self.columns[number].cell())
     }
 
-    /// A server says nothing of a name that it does not know, or of an attribute that it hides.
-    /// One that it knows by another name comes under that, and would leave its own column empty.
-    pub fn unseen(&self) -> Result<Option<String>> {
-        let asked = &self.config.attributes;
-        let is_unseen = |name: &&String| self.position(name).is_some_and(|at| !self.columns[at].has_had_any);
-        let unseen = listed(asked.iter().filter(is_unseen));
-        if self.count == 0 || unseen.is_empty() {
-            return Ok(None);
-        }
-        let unasked = self.columns.iter().filter(|column| !column.is_named && !column.name.contains(';'));
-        let unasked = listed(unasked.map(|column| &column.name));
-        if !unasked.is_empty() && !asked.iter().any(|name| name == "*" || name == "+") {
-            return Err(Error::input(format!("no entry has {unseen}, but the server sent {unasked}"))
-                .help("under `attributes`, give each the name that the server has for it"));
-        }
-        Ok(Some(format!(
-            "no entry has {unseen}; check the spelling under `attributes`, and what the account may read"
-        )))
+    /// Those under `attributes` whose column is so.
+    fn asked(&self, is_so: impl Fn(&Column) -> bool) -> Option<String> {
+        let is_so = |name: &&String| self.position(name).is_some_and(|at| is_so(&self.columns[at]));
+        Some(listed(self.config.attributes.iter().filter(is_so))).filter(|names| !names.is_empty())
+    }
+
+    pub fn unseen(&self) -> Option<String> {
+        let names = self.asked(|column| column.is_vouched && column.filled == 0 && self.count > 0)?;
+        Some(format!(
+            "no entry has {names}; check the name under `attributes`, and what the account may read"
+        ))
+    }
+
+    pub fn unvouched(&self) -> Option<String> {
+        let names = self.asked(|column| !column.is_vouched && column.filled < self.count)?;
+        Some(format!(
+            "the server does not tell whether entries lack {names}, so that clears no field; check the spelling under `attributes`, and what the account may read"
+        ))
     }
 
     pub fn notices(&self) -> Option<String> {
@@ -147,7 +151,7 @@ impl Columns {
 
 impl Column {
     fn fill(&mut self, values: &[Vec<u8>]) {
-        (self.is_filled, self.has_had_any) = (true, true);
+        (self.is_filled, self.filled) = (true, self.filled.saturating_add(1));
         match values {
             [only] if !self.is_list => (*self.syntax.text(only)).clone_into(&mut self.text),
             _ => {
@@ -163,7 +167,7 @@ impl Column {
     fn cell(&self) -> Cell<'_> {
         match self.is_filled {
             true if !self.text.is_empty() => Cell::Text(&self.text),
-            false if !self.is_named => Cell::Absent,
+            false if !self.is_vouched => Cell::Absent,
             _ => Cell::Empty,
         }
     }

@@ -117,9 +117,17 @@ fn a_watermark_does_not_pass_what_changed_during_the_search() {
 }
 
 #[test]
-fn an_attribute_that_no_entry_has_is_named() {
-    let folder = project("attributes: [cn, membre]", |_| vec![entry("cn=g", &[("cn", &["g"])])]);
-    folder.run("run").exits(0).says(&["no entry has `membre`;"]);
+fn with_no_schema_to_read_an_attribute_that_no_entry_has_clears_nothing() {
+    let folder = project("attributes: [member]", |asked| match asked {
+        _ if asked.contains("member") => vec![entry("cn=g", &[("member", &["cn=a"])])],
+        _ if asked.contains("membre") => vec![entry("cn=g", &[])],
+        _ => Vec::new(),
+    });
+    folder.run("run").exits(0);
+    let mistyped = (folder.read("rowlift.yaml").replace("[member]", "[membre]"))
+        .replace("[dn] }", "[dn], copy_empty: true, fields: { dn: dn, member: membre } }");
+    folder.write("rowlift.yaml", mistyped).run("run").exits(0).says(&["whether entries lack `membre`"]);
+    assert_eq!(folder.table("team", "member"), [r#"["cn=a"]"#]);
     let folder = project("attributes: [commonName]", |_| vec![entry("cn=g", &[("cn", &["g"])])]);
     folder.run("run").exits(1).says(&["no entry has `commonName`, but the server sent `cn`"]);
 }

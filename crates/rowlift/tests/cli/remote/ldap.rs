@@ -99,6 +99,28 @@ fn an_increment_reads_what_has_changed_and_can_clear_a_field() {
 }
 
 #[test]
+fn only_an_attribute_that_the_server_knows_and_shows_can_clear_a_field() {
+    let (folder, share) = (Folder::new(), Share::new());
+    share.enter(&person("a", "title: t\ncarLicense: c"));
+    let ask = |name: &str| {
+        let fields = format!("copy_empty: true, fields: {{ cn: cn, title: {name} }}, absent");
+        let source = format!("scope: one, attributes: ['*', {name}]");
+        folder.write("rowlift.yaml", flow(&share, &source, &MAPS.replace("absent", &fields)) + PERSON)
+    };
+    ask("title").run("run").exits(0);
+    for command in ["run", "load --test"] {
+        ask("titel").run(command).exits(1).says(&["has no attribute `titel`", "did you mean `title`?"]);
+    }
+    ask("given_name").run("run").exits(1).says(&["did you mean `givenName`?"]);
+    ask("surname").run("run").exits(1).says(&["no entry has `surname`, but the server sent `sn`"]);
+    ask("carLicense").run("run").exits(0).says(&["whether entries lack `carLicense`"]);
+    assert_eq!(folder.table("person", "cn title"), ["a|t"]);
+    share.change("dn: cn=a,BASE\nchangetype: modify\ndelete: title\n");
+    ask("title").run("run").exits(0).says(&["no entry has `title`"]);
+    assert_eq!(folder.table("person", "cn title"), ["a|"]);
+}
+
+#[test]
 fn a_referral_is_no_row_and_keeps_records_from_being_retired() {
     let (folder, share) = (Folder::new(), Share::new());
     share.enter(&(0..20).map(|n| person(&format!("p{n}"), "")).collect::<String>());
