@@ -10,11 +10,13 @@ use suppaftp::types::FileType;
 use suppaftp::{FtpError, FtpResult, Mode, RustlsConnector, RustlsFtpStream, Status};
 
 use super::{End, FtpConfig, FtpsConfig, Session, Stamp, Take, split};
+use crate::http::UNSURE_END;
 use crate::network::{Peer, words};
 use crate::retry::Retries;
 
 const IMPLICIT_PORT: u16 = 990;
 const PIECE: usize = 128 << 10;
+const MOST_LISTINGS: usize = 5;
 
 #[derive(Clone)]
 pub struct Login {
@@ -30,6 +32,8 @@ pub struct Ftp {
     client: RustlsFtpStream,
     control: TcpStream,
     peer: Peer,
+    /// Without TLS, data that is cut off on the way ends as whole data does, and the server may still report success.
+    is_plain: bool,
 }
 
 impl Login {
@@ -114,7 +118,7 @@ impl Login {
         client.set_mode(if address.is_ipv6() { Mode::ExtendedPassive } else { Mode::Passive });
         let logged_in = client.login(&self.username, &self.password);
         logged_in.map_err(|error| explain(peer, error, |said| peer.refused_login(said)))?;
-        let mut ftp = Ftp { client, control, peer: peer.clone() };
+        let mut ftp = Ftp { client, control, peer: peer.clone(), is_plain: self.tls.is_none() };
         if self.is_implicit {
             // Some servers protect the data without being asked, and refuse to be. The rest fail the handshake.
             for command in ["PBSZ 0", "PROT P"] {
@@ -197,7 +201,7 @@ impl Session for Ftp {
         // Dropping the transfer would wait for the server's verdict on it.
         read.inspect_err(|_| _ = self.control.shutdown(Shutdown::Both))?;
         data.finish().map_err(|error| explain(&self.peer, error, |said| self.peer.cut_short(said)))?;
-        Ok(End::Certain)
+        Ok(if size.is_none() && self.is_plain { End::Doubtful(UNSURE_END) } else { End::Certain })
     }
 
     fn stamp(&mut self, path: &str) -> Result<Option<Stamp>> {
@@ -215,9 +219,19 @@ impl Session for Ftp {
     }
 
     fn list(&mut self, folder: &str) -> Result<Vec<String>> {
-        let paths =
-            self.ask("list", |client| client.nlst(Some(folder).filter(|folder| !folder.is_empty())))?;
-        Ok(paths.iter().map(|path| split(path).1.to_owned()).collect())
+        let mut last = None;
+        // A listing has no size, so only a second one can show that it was whole.
+        for _ in 0..MOST_LISTINGS {
+            let mut paths =
+                self.ask("list", |client| client.nlst(Some(folder).filter(|it| !it.is_empty())))?;
+            paths.sort();
+            if !self.is_plain || last.as_ref() == Some(&paths) {
+                return Ok(paths.iter().map(|path| split(path).1.to_owned()).collect());
+            }
+            last = Some(paths);
+        }
+        Err(Error::system(format!("{} listed other files each time", self.peer))
+            .help("check the network, or run again once the folder has stopped changing"))
     }
 
     /// A file that may not be read has no size either, so only entering a folder proves it one.

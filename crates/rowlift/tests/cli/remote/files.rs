@@ -228,6 +228,28 @@ fn a_reply_of_no_stated_length_retires_nothing() {
     folder.run("run").exits(0).says(&["stated no length", "`absent` retires nothing"]);
 }
 
+/// An FTP server, whose `answer` to a command may be its reply, with data to send first.
+fn ftp_server(
+    mut answer: impl FnMut(&str) -> Option<(String, Option<&'static str>)> + Send + 'static,
+) -> u16 {
+    let data = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = data.local_addr().unwrap().port();
+    talker("220 hello\r\n", move |line, stream| {
+        let (reply, sent) = match line.split(' ').next()? {
+            "USER" => ("230 in".into(), None),
+            "TYPE" => ("200 binary".into(), None),
+            // Another address than the server's, as from behind a router.
+            "PASV" => (format!("227 (127,0,0,9,{},{})", port / 256, port % 256), None),
+            command => answer(command).unwrap_or(("502 unknown".into(), None)),
+        };
+        if let Some(sent) = sent {
+            data.accept().ok()?.0.write_all(sent.as_bytes()).ok()?;
+            write!(stream, "150 here\r\n").ok()?;
+        }
+        write!(stream, "{reply}\r\n").ok()
+    })
+}
+
 #[test]
 fn an_ftp_server_is_not_believed_against_its_own_size() {
     for (sizes, verdict, cause) in [
@@ -235,26 +257,33 @@ fn an_ftp_server_is_not_believed_against_its_own_size() {
         ([19, 25], 226, "changed while"),
         ([19, 19], 426, "cut short"),
     ] {
-        let (data, mut size) = (TcpListener::bind("127.0.0.1:0").unwrap(), sizes[0]);
-        let port = data.local_addr().unwrap().port();
-        let control = talker("220 hello\r\n", move |line, stream| {
-            let reply = match line.split(' ').next()? {
-                "USER" => "230 in".into(),
-                "TYPE" => "200 binary".into(),
-                "SIZE" => format!("213 {size}"),
-                // Another address than the server's, as from behind a router.
-                "PASV" => format!("227 (127,0,0,9,{},{})", port / 256, port % 256),
-                "RETR" => {
-                    data.accept().ok()?.0.write_all(CSV.as_bytes()).ok()?;
-                    size = sizes[1];
-                    format!("150 here\r\n{verdict} so much")
-                }
-                _ => "502 unknown".into(),
-            };
-            write!(stream, "{reply}\r\n").ok()
+        let mut size = sizes[0];
+        let control = ftp_server(move |command| match command {
+            "SIZE" => Some((format!("213 {size}"), None)),
+            "RETR" => {
+                size = sizes[1];
+                Some((format!("{verdict} so much"), Some(CSV)))
+            }
+            _ => None,
         });
         Folder::new().run(&format!("preview ftp://127.0.0.1:{control}/a.csv")).exits(1).says(&[cause]);
     }
+}
+
+#[test]
+fn plain_ftp_data_that_may_have_been_cut_off_does_not_pass_for_whole() {
+    let mut listings = ["a.csv\r\n"].into_iter();
+    let port = ftp_server(move |command| match command {
+        "NLST" => Some(("226 sent".into(), listings.next().or(Some("a.csv\r\nb.csv\r\n")))),
+        "RETR" => Some(("226 sent".into(), Some(CSV))),
+        _ => None,
+    });
+    let folder = Folder::new();
+    let maps = "maps: [{ table: t, coalesce: [id], absent: delete }]";
+    let flow = format!("flows: {{ f: {{ source: {{ file: 'ftp://127.0.0.1:{port}/*.csv' }}, {maps} }} }}");
+    folder
+        .write("rowlift.yaml", format!("tables: {{ t: {{ columns: {{ id: text, name: text }} }} }}\n{flow}"));
+    folder.run("run").exits(0).says(&["4 rows", "stated no length", "`absent` retires nothing"]);
 }
 
 #[test]
