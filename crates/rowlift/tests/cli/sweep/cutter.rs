@@ -1,4 +1,4 @@
-//! Stands before PostgreSQL, and cuts the connection that carries one chosen request.
+//! Stands before PostgreSQL or MySQL, and cuts the connection that carries one chosen request.
 
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -29,13 +29,14 @@ pub struct Cutter {
 impl Cutter {
     pub fn before(url: &str) -> Self {
         let server = url.rsplit_once('@').unwrap().1.split_once('/').unwrap().0.to_owned();
+        let next = if url.starts_with("mysql") { of_mysql } else { of_postgres };
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let (address, state) = (listener.local_addr().unwrap().to_string(), Arc::default());
         let cutter = Self { server: server.clone(), address, state: Arc::clone(&state) };
         std::thread::spawn(move || {
             for client in listener.incoming().flatten() {
                 let (server, state) = (TcpStream::connect(&server).unwrap(), state.clone());
-                std::thread::spawn(move || relay(&client, &server, &state));
+                std::thread::spawn(move || relay(&client, &server, next, &state));
             }
         });
         cutter
@@ -52,16 +53,30 @@ impl Cutter {
     }
 }
 
-/// A whole message. Only a connection's first has no byte for its type.
-fn message(mut client: &TcpStream, is_first: bool) -> io::Result<Vec<u8>> {
+/// Reads a client's whole message, which may be its first, and tells whether that ends a request. The login is one.
+type Next = fn(&TcpStream, bool) -> io::Result<(Vec<u8>, bool)>;
+
+/// Only a connection's first message has no byte for its type. A request ends with a Query or a Sync.
+fn of_postgres(mut client: &TcpStream, is_first: bool) -> io::Result<(Vec<u8>, bool)> {
     let mut message = vec![0; if is_first { 4 } else { 5 }];
     client.read_exact(&mut message)?;
     let length = u32::from_be_bytes(*message.last_chunk().unwrap());
     client.take(u64::from(length) - 4).read_to_end(&mut message)?;
-    Ok(message)
+    let is_request = is_first || matches!(message[0], b'Q' | b'S');
+    Ok((message, is_request))
 }
 
-fn relay(mut client: &TcpStream, mut server: &TcpStream, state: &Mutex<State>) {
+/// A command's packet has the number 0. Those that close a statement or the session get no reply.
+fn of_mysql(mut client: &TcpStream, is_first: bool) -> io::Result<(Vec<u8>, bool)> {
+    let mut header = [0; 4];
+    client.read_exact(&mut header)?;
+    let mut message = header.to_vec();
+    client.take(u64::from(u32::from_le_bytes(header) & 0xff_ffff)).read_to_end(&mut message)?;
+    let is_request = is_first || (header[3] == 0 && !matches!(message.get(4), Some(0x01 | 0x19)));
+    Ok((message, is_request))
+}
+
+fn relay(mut client: &TcpStream, mut server: &TcpStream, next: Next, state: &Mutex<State>) {
     _ = (client.set_nodelay(true), server.set_nodelay(true));
     let is_cut = &AtomicBool::new(false);
     std::thread::scope(|scope| {
@@ -76,11 +91,11 @@ fn relay(mut client: &TcpStream, mut server: &TcpStream, state: &Mutex<State>) {
             _ = client.shutdown(Shutdown::Both);
         });
         let mut is_first = true;
-        while let Ok(message) = message(client, is_first) {
-            // A request ends with a Query or a Sync, and the login counts as one.
-            let cut = (std::mem::take(&mut is_first) || matches!(message[0], b'Q' | b'S')).then(|| {
+        while let Ok((message, is_request)) = next(client, std::mem::take(&mut is_first)) {
+            let cut = is_request.then(|| {
                 let mut state = state.lock().unwrap();
-                state.requests.push(message.ends_with(b" COMMIT\0"));
+                let of_mysql = message.get(5..).is_some_and(|query| query.starts_with(b"COMMIT;"));
+                state.requests.push(of_mysql || message.ends_with(b" COMMIT\0"));
                 state.cut.filter(|cut| cut.request == state.requests.len())
             });
             let cut = cut.flatten();

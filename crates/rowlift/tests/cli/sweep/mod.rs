@@ -1,6 +1,6 @@
 //! Fails the Nth call to the store or target, runs again, and compares with an undisturbed run.
 //!
-//! The binary has no hooks for it: a relay cuts PostgreSQL's connection, and `strace` fails SQLite's system calls.
+//! The binary has no hooks for it: a relay cuts a server's connection, and `strace` fails SQLite's system calls.
 
 mod cutter;
 mod site;
@@ -137,4 +137,5 @@ everywhere! {
     sqlite_apart: Sqlite, true;
     postgres_store: Postgres, false;
     postgres_apart: Postgres, true;
+    mysql_apart: MySql, true;
 }

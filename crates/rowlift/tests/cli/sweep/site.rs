@@ -55,6 +55,9 @@ const RESTORE: &str = "DO $$ DECLARE t text; BEGIN
   END LOOP;
 END $$";
 
+/// Those of `CREATED`.
+const TABLES: [&str; 3] = ["team", "person", "visit"];
+
 /// The system calls by which SQLite reads, writes and commits.
 const CALLS: [&str; 5] = ["pread64", "pwrite64", "fsync", "ftruncate", "unlink"];
 
@@ -63,7 +66,7 @@ pub struct Fault {
     call: &'static str,
     /// Among the calls of its name, from 1.
     number: usize,
-    /// PostgreSQL carries the request out, but its reply is lost. With SQLite the process dies, after all
+    /// A server carries the request out, but its reply is lost. With SQLite the process dies, after all
     /// earlier calls have had their effect. Otherwise the call just fails.
     is_late: bool,
     pub commits: bool,
@@ -80,18 +83,26 @@ pub struct Site {
     pub folder: Folder,
     /// The store, and then the target if that is another database.
     urls: Vec<String>,
-    /// Of PostgreSQL, where a login takes long: a connection to each.
-    connections: Vec<rowlift_sql::Database>,
+    engine: Engine,
+    /// To each that is on a server, where a login takes long.
+    connections: Vec<Option<rowlift_sql::Database>>,
     cutter: Option<Cutter>,
     /// Describing a table takes far longer than reading it.
     tables: RefCell<HashMap<String, Table>>,
 }
 
+fn is_served(url: &str) -> bool {
+    url.contains("://")
+}
+
 impl Site {
     pub fn new(engine: Engine, is_apart: bool) -> Self {
         let folder = Folder::new();
-        let urls: Vec<String> = (0..=usize::from(is_apart)).map(|_| engine.scratch(&folder)).collect();
-        let cutter = (engine == Engine::Postgres).then(|| Cutter::before(&urls[0]));
+        // MySQL cannot be the store.
+        let store = if engine == Engine::MySql { Engine::Sqlite } else { engine };
+        let engines = [store].into_iter().chain(is_apart.then_some(engine));
+        let urls: Vec<String> = engines.map(|engine| engine.scratch(&folder)).collect();
+        let cutter = urls.iter().find(|url| is_served(url)).map(|url| Cutter::before(url));
         let reached = |url: &str| cutter.as_ref().map_or(url.to_owned(), |cutter| cutter.url(url));
         let mut project =
             format!("store: '{}'\nconnections:\n  hr: {{ sqlite: {{ path: hr.db }} }}\n", reached(&urls[0]));
@@ -107,8 +118,8 @@ impl Site {
             "rowlift.yaml",
             project + &FLOW.replace("PLACE", if is_apart { "connection: app" } else { "" }),
         );
-        let connections = urls.iter().filter(|_| cutter.is_some()).map(|url| open(url, false)).collect();
-        Self { folder, urls, connections, cutter, tables: RefCell::default() }
+        let connections = urls.iter().map(|url| is_served(url).then(|| open(url, false))).collect();
+        Self { folder, urls, engine, connections, cutter, tables: RefCell::default() }
     }
 
     /// Gives the source these rows of code, name, team, boss and version, and no others.
@@ -122,17 +133,29 @@ impl Site {
     }
 
     fn files(&self) -> impl Iterator<Item = &String> {
-        self.urls.iter().filter(|_| self.cutter.is_none())
+        self.urls.iter().filter(|url| !is_served(url))
+    }
+
+    /// `of_mysql` is run for each `TABLE_NAME`.
+    fn on_servers(&self, of_postgres: &str, of_mysql: &str) {
+        let sql = match self.engine {
+            Engine::MySql => TABLES.map(|table| of_mysql.replace("TABLE_NAME", table)).join("; "),
+            _ => of_postgres.to_owned(),
+        };
+        self.connections.iter().flatten().for_each(|database| database.run(sql.as_str()).unwrap());
     }
 
     pub fn keep(&self) {
-        self.connections.iter().for_each(|database| database.run(KEEP).unwrap());
+        self.on_servers(KEEP, "CREATE TABLE kept_TABLE_NAME AS SELECT * FROM TABLE_NAME");
         // A store that is yet to be made has no file.
         self.files().for_each(|file| _ = std::fs::copy(file, format!("{file}.kept")));
     }
 
     pub fn restore(&self) {
-        self.connections.iter().for_each(|database| database.run(RESTORE).unwrap());
+        self.on_servers(
+            RESTORE,
+            "SET foreign_key_checks = 0; DELETE FROM TABLE_NAME; INSERT INTO TABLE_NAME SELECT * FROM kept_TABLE_NAME",
+        );
         for file in self.files() {
             ["", "-wal", "-shm", "-journal"]
                 .iter()
@@ -143,8 +166,10 @@ impl Site {
 
     /// A table that is yet to be made has no records.
     fn read(&self, database: usize, table: &str, columns: &str) -> Vec<Vec<String>> {
-        let file = self.files().nth(database).map(|file| open(file, false));
-        let database = file.as_ref().unwrap_or_else(|| &self.connections[database]);
+        let database = match &self.connections[database] {
+            Some(connection) => connection,
+            None => &open(&self.urls[database], false),
+        };
         let (mut records, mut tables) = (Vec::new(), self.tables.borrow_mut());
         if database.has_records(table) == Ok(true) {
             let table = &*tables.entry(table.into()).or_insert_with(|| database.describe(table).unwrap());
