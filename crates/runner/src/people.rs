@@ -1,8 +1,10 @@
 //! Those who sign in at an identity provider: their claims as a flow's row, their account and their role.
 
+use std::collections::HashSet;
 use std::io::Cursor;
 
 use rowlift_connectors::oidc::{Claims, OidcSource, Provider};
+use rowlift_model::names::simplified;
 use rowlift_model::{Error, FileFormat, FileSource, ImportSet, Origin, Problem, Result};
 use rowlift_project::{Connection, Project, SourceConfig, secrets};
 use serde::{Deserialize, Serialize};
@@ -74,6 +76,26 @@ pub(crate) fn problems(project: &Project) -> Vec<Problem> {
     problems
 }
 
+fn text<'a>(claims: &'a Claims, name: &str) -> Option<&'a str> {
+    claims.get(name).and_then(Value::as_str).filter(|text| !text.is_empty())
+}
+
+/// A new account's name. It is stamped on records and people may choose their claims, so it must not pass for
+/// another account's, nor for an address that somebody has merely typed.
+fn new_name(flow: &str, claims: &Claims, people: &[Person]) -> String {
+    let email = text(claims, "email").filter(|email| has_claim(claims, "email", email));
+    let chosen = text(claims, "preferred_username");
+    let label = chosen.or(email).or(text(claims, "sub")).unwrap_or_default();
+    let is_verified = |address: &str| email.is_some_and(|email| email.eq_ignore_ascii_case(address));
+    let is_typed = chosen.is_some_and(|name| name.contains('@') && !is_verified(name));
+    let label: String = label.chars().filter(|c| !c.is_control()).take(LONGEST_LABEL).collect();
+    let mark = if is_typed { ", unverified" } else { "" };
+    let taken: HashSet<String> = people.iter().map(|person| simplified(&person.name)).collect();
+    let numbers = std::iter::once(String::new()).chain((2_u64..).map(|number| format!(" {number}")));
+    let mut names = numbers.map(|number| format!("{label} ({flow}{number}{mark})"));
+    names.find(|name| !taken.contains(&simplified(name))).unwrap_or_default()
+}
+
 /// Whether the claim is this value, or a list that has it.
 fn has_claim(claims: &Claims, name: &str, wanted: &str) -> bool {
     // Many providers let people type any address into their profile.
@@ -127,6 +149,12 @@ impl Runner {
 
     /// Runs the flow on the claims of a verified ID token. If its row does not go through, nobody is signed in.
     pub fn provision(&self, flow: &str, claims: &Claims) -> Result<Person> {
+        if text(claims, "sub").is_none() {
+            return Err(Error::input(
+                "the ID token names no subject, so it cannot be told whose account it is for",
+            )
+            .help("have the provider send `sub`"));
+        }
         let (role, config) = (role(source(&self.project, flow)?, claims), self.project.flow(flow)?);
         let options =
             FileSource { path: "-".into(), format: Some(FileFormat::Jsonl), ..FileSource::default() };
@@ -147,28 +175,14 @@ impl Runner {
     }
 
     fn save_person(&self, flow: &str, claims: &Claims, role: Option<Role>) -> Result<Person> {
-        let text = |name: &str| claims.get(name).and_then(Value::as_str).filter(|text| !text.is_empty());
-        let [issuer, subject] = ["iss", "sub"].map(|name| text(name).unwrap_or_default().to_owned());
+        let [issuer, subject] = ["iss", "sub"].map(|name| text(claims, name).unwrap_or_default().to_owned());
         self.store.lock(&["rowlift_people".into()])?;
         let key = Value::from([issuer.as_str(), &subject]).to_string();
         let known =
             self.store.recall(PEOPLE, &key)?.and_then(|text| serde_json::from_str::<Person>(&text).ok());
         let name = match known {
             Some(known) => known.name,
-            None => {
-                // The name is stamped on records, so it must not be an address that somebody has merely typed.
-                let email = text("email").filter(|email| has_claim(claims, "email", email));
-                let label = text("preferred_username").or(email).unwrap_or(&subject);
-                let label: String = label.chars().filter(|c| !c.is_control()).take(LONGEST_LABEL).collect();
-                let (people, mut name) = (self.people()?, format!("{label} ({flow})"));
-                for number in 2.. {
-                    if people.iter().all(|person| person.name != name) {
-                        break;
-                    }
-                    name = format!("{label} ({flow} {number})");
-                }
-                name
-            }
+            None => new_name(flow, claims, &self.people()?),
         };
         let person = Person { name, issuer, subject, role, signed_in_on: now() };
         let text = serde_json::to_string(&person).map_err(|error| Error::system(error.to_string()))?;

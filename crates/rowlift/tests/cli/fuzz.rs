@@ -1,14 +1,12 @@
 //! Mutates sound inputs of Rowlift's own parsers. Each is read or refused, and none panics.
 
 use std::ops::ControlFlow;
-use std::sync::Arc;
 
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::{RngSeed, TestRunner};
 use rowlift_engine::convert::{Converter, Style};
 use rowlift_model::{Cell, Column, ErrorKind, FileSource, Kind, Result, SetNumber, Store};
-use rowlift_project::{Project, Settings};
 use rowlift_query::Query;
 use rowlift_runner::{Cursor, Load, Request, RowFilter, Runner, Transform};
 
@@ -51,14 +49,6 @@ fn mutants(lines: &'static str) -> impl Strategy<Value = String> {
     })
 }
 
-fn runner(folder: &Folder, project: &str) -> Result<Runner> {
-    let settings = Settings::default();
-    let project = format!("store: '{}'\n{project}", folder.path("rowlift.db").display());
-    let project = Project::parse(&project, folder.path("rowlift.yaml"), &settings)?;
-    Project::refuse(project.problems.clone())?;
-    Runner::open(Arc::new(project), Arc::default())
-}
-
 fn records(runner: &Runner, table: &str, query: Query) -> Result<usize> {
     let (answer, mut count) = (runner.query(Request { table, query, ..Request::default() })?, 0);
     answer.records(&mut |batch| {
@@ -86,7 +76,7 @@ const QUERIES: &str = "name=Ann^ORnameLIKEa^^b^NQsalary>=50000.5^ORDERBYDESChire
 fn a_query_is_answered_or_refused_and_prints_to_the_same_answer() {
     let folder = Folder::example();
     folder.run("run").exits(0);
-    let runner = runner(&folder, &folder.read("rowlift.yaml")).unwrap();
+    let runner = folder.runner(&folder.read("rowlift.yaml")).unwrap();
     let answer = |query: Result<Query>| records(&runner, "person", query?);
     QUERIES.lines().for_each(|text| _ = answer(Query::parse(text.trim())).unwrap());
     check(1000, mutants(QUERIES), |text| {
@@ -144,7 +134,7 @@ fn a_field_path_is_followed_or_refused() {
              source: {{ file: {{ path: in.json, row_path: data.items }} }}, maps: [{{ table: t, fields: {} }}] }} }}",
             serde_json::json!({ field: path })
         );
-        runner(&folder, &project)
+        folder.runner(&project)
     };
     with("v", "id").unwrap().load("f", &Load::default()).unwrap();
     let trial = |field: &str, path: &str| {
@@ -255,7 +245,7 @@ fn a_damaged_chunk_is_read_or_refused() {
     store_with_chunks(&folder);
     let sound = std::fs::read(folder.path("rowlift.db")).unwrap();
     let ids = dump(&folder.store(), "rowlift_chunk", "id kind");
-    assert_eq!(read_everything(&folder, &runner(&folder, FLOW).unwrap()), []);
+    assert_eq!(read_everything(&folder, &folder.runner(FLOW).unwrap()), []);
     // Adding a little keeps a length, a digit or a count nearly right, and so gets past the first checks.
     let edits =
         prop::collection::vec((any::<Index>(), prop_oneof![1..5_u8, 252..=255_u8, any::<u8>()]), 1..3);
@@ -272,7 +262,7 @@ fn a_damaged_chunk_is_read_or_refused() {
             }
             let hex: String = data.iter().map(|byte| format!("{byte:02x}")).collect();
             store.run(format!("UPDATE rowlift_chunk SET data = x'{hex}' WHERE id = {}", id(&chunk))).unwrap();
-            read_everything(&folder, &runner(&folder, FLOW).unwrap());
+            read_everything(&folder, &folder.runner(FLOW).unwrap());
         },
     );
 }

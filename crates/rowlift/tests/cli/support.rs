@@ -3,10 +3,13 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use rowlift_model::{Among, Search, Target};
+use rowlift_project::{Project, Settings};
+use rowlift_runner::Runner;
 use rowlift_sql::{Address, Database, Opening};
 use serde_json::Value;
 
@@ -74,6 +77,14 @@ impl Folder {
         let mut child = self.command(arguments).spawn().unwrap();
         child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
         Ran::of(child)
+    }
+
+    /// Of this project, within the test's own process.
+    pub fn runner(&self, project: &str) -> rowlift_model::Result<Runner> {
+        let project = format!("store: '{}'\n{project}", self.path("rowlift.db").display());
+        let project = Project::parse(&project, self.path("rowlift.yaml"), &Settings::default())?;
+        Project::refuse(project.problems.clone())?;
+        Runner::open(Arc::new(project), Arc::default())
     }
 
     pub fn store(&self) -> Database {

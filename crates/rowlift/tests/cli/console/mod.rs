@@ -4,6 +4,7 @@ mod access;
 mod browser;
 mod importing;
 mod pages;
+mod people;
 
 use reqwest::blocking::{Client, RequestBuilder};
 
