@@ -58,9 +58,8 @@ impl Shape {
 
 /// Why these maps of one database cannot be split, if they cannot. `mentions` are of their scripts.
 pub fn obstacle(plans: &[Plan], mentions: &Mentions) -> Option<String> {
-    const WRITES: [&str; 5] =
-        [".insert(", ".update(", ".deleteRecord(", ".updateMultiple(", ".deleteMultiple("];
-    if WRITES.iter().any(|call| mentions.names(call)) {
+    const WRITES: [&str; 5] = ["insert", "update", "deleteRecord", "updateMultiple", "deleteMultiple"];
+    if WRITES.iter().any(|method| mentions.calls(method)) {
         return Some("its scripts write records themselves, which other rows' scripts may read".into());
     }
     for (at, plan) in plans.iter().enumerate() {

@@ -31,7 +31,8 @@ pub(crate) fn obstacle(project: &Project, flow: &Flow, plans: &[Plan]) -> Option
     if flow.maps.windows(2).any(|pair| pair[0].connection != pair[1].connection) {
         return Some("its maps write through several connections".into());
     }
-    let post = Mentions::of(&flow.scripts.post);
+    let includes = project.config.scripts.iter().filter(|_| flow.scripts.post.is_some());
+    let post = Mentions::of(flow.scripts.post.iter().chain(includes));
     if ["cancel", "error", "throw"].iter().any(|word| post.names(word)) {
         return Some("its `post` script may stop the run, which must then have written nothing".into());
     }

@@ -4,38 +4,45 @@ use std::collections::BTreeSet;
 
 use rowlift_model::Script;
 
-use super::tokens::{self, Token};
+use super::aliases::Aliases;
+use super::tokens::{self, ASSIGNMENTS, Tokens};
 
 /// These are new for each row.
-const OF_THE_ROW: &str = "source target answer ignore error status_message error_message batch output";
-const ASSIGNMENTS: &str = "= += -= *= /= %= **= <<= >>= >>>= &= |= ^= &&= ||= ??= ++ --";
-/// Beside those that start with `set` or `add`.
-const CHANGING_METHODS: &str =
-    "push pop shift unshift splice sort reverse fill copyWithin delete clear assign defineProperty next";
+const OF_THE_ROW: &str = "source target ignore error";
+/// These are new for an operation's script. Any other may use the names for variables of its own.
+const OF_AN_OPERATION: &str = "batch output";
+const OF_THE_RUN: &str = "map import_set data_source";
+/// What moves a regular expression or a record on.
+const SEARCHES: &str = "test exec get query _next newRecord orderBy orderByDesc chooseWindow subtract";
 
 /// Why the scripts that run for each row may depend on the rows before, if they may.
 pub fn memory<'a>(
     of_rows: impl Iterator<Item = &'a Script>,
     shared: impl Iterator<Item = &'a Script>,
 ) -> Option<String> {
-    let mut found = Findings::default();
+    let (mut found, mut aliases) = (Findings::default(), Aliases::default());
     for (script, is_shared) in of_rows.map(|it| (it, false)).chain(shared.map(|it| (it, true))) {
         let Some(tokens) = tokens::of(&script.text) else {
             return Some(format!("it cannot be told whether the script at {script} remembers earlier rows"));
         };
-        Reader { tokens, is_shared, scopes: vec![Scope::default()], found: &mut found }.read();
+        let mut reader =
+            Reader { tokens: &tokens, is_shared, scopes: vec![Scope::default()], found: &mut found };
+        aliases.read(&tokens, &reader.read());
     }
     let carries = |name| format!("its scripts may carry `{name}` from one row to the next");
     if let Some(name) = found.assigned.intersection(&found.read_unset).next() {
         return Some(format!("{}, unless it is declared there with `let`", carries(*name)));
     }
-    let changed = found.changed.filter(|_| found.has_shared_objects);
-    let changed = changed.or(found.searched.filter(|_| found.has_shared_cursors));
-    found.lasting.map(carries).or(changed.map(|name| {
+    let changed = found.changed.or(found.searched.filter(|_| found.has_shared_cursors));
+    let changed = changed.filter(|_| found.has_shared_objects).map(|name| {
         format!(
             "its scripts change `{name}`, which may be an object that the project's scripts keep for all rows"
         )
-    }))
+    });
+    let aliased = aliases.suspect().map(|name| {
+        format!("it cannot be told whether its scripts keep something for later rows by way of `{name}`")
+    });
+    found.lasting.map(carries).or(changed).or(aliased)
 }
 
 #[derive(Default)]
@@ -48,7 +55,7 @@ struct Findings<'a> {
     /// Something that a row changes, which outlasts it only if it came from the shared scripts.
     changed: Option<&'a str>,
     has_shared_objects: bool,
-    /// A regular expression with `g` or `y` goes on from where its last search ended.
+    /// A regular expression with `g` or `y` goes on from where its last search ended, and a record stays there.
     searched: Option<&'a str>,
     has_shared_cursors: bool,
 }
@@ -91,7 +98,7 @@ impl Scope<'_> {
 }
 
 struct Reader<'a, 'f> {
-    tokens: Vec<Token<'a>>,
+    tokens: &'f Tokens<'a>,
     is_shared: bool,
     /// The first is the script's own, and stays.
     scopes: Vec<Scope<'a>>,
@@ -99,14 +106,6 @@ struct Reader<'a, 'f> {
 }
 
 impl<'a> Reader<'a, '_> {
-    fn token(&self, at: usize) -> Token<'a> {
-        self.tokens.get(at).copied().unwrap_or_default()
-    }
-
-    fn before(&self, at: usize, by: usize) -> Token<'a> {
-        self.token(at.wrapping_sub(by))
-    }
-
     fn scope(&mut self) -> &mut Scope<'a> {
         let last = self.scopes.len() - 1;
         &mut self.scopes[last]
@@ -120,21 +119,13 @@ impl<'a> Reader<'a, '_> {
         !self.is_shared || self.is_in_a_function()
     }
 
-    /// Those within the brackets that open here.
-    fn words(&self, at: usize) -> Vec<&'a str> {
-        let within = self.tokens[at..self.token(at).partner].iter();
-        within.filter(|token| token.is_word()).map(|token| token.text).collect()
-    }
-
-    fn is_a_header(&self, opening: usize) -> bool {
-        self.before(opening, 1).is("if for while switch catch with") && !self.before(opening, 2).is(".")
-    }
-
-    fn read(&mut self) {
-        let mut at = 0;
-        while at < self.tokens.len() {
-            let (token, last) = (self.token(at), self.before(at, 1));
-            let is_after_an_end = last.is_an_end() && !(last.is(")") && self.is_a_header(last.partner));
+    /// Tells of each token whether it runs for each row.
+    fn read(&mut self) -> Vec<bool> {
+        let (mut at, mut of_rows) = (0, Vec::new());
+        while at < self.tokens.count() {
+            let (token, last) = (self.tokens.at(at), self.tokens.before(at, 1));
+            let is_after_an_end =
+                last.is_an_end() && !(last.is(")") && self.tokens.is_a_header(last.partner));
             if (token.is_word() || token.is("++ --"))
                 && is_after_an_end
                 && (token.starts_line || last.is("}"))
@@ -142,49 +133,55 @@ impl<'a> Reader<'a, '_> {
                 self.scope().end_statement();
             }
             at = self.step(at) + 1;
+            of_rows.resize(at, self.runs_for_rows());
         }
+        of_rows
     }
 
     /// Returns the place of the last token that it has dealt with.
     fn step(&mut self, at: usize) -> usize {
-        let (token, last) = (self.token(at), self.before(at, 1));
+        let (token, last) = (self.tokens.at(at), self.tokens.before(at, 1));
         let is_declared = self.scope().statement.declaring.is_some() && last.is("var let const ,");
-        let after = self.token(token.partner + 1);
-        if token.is("(") && after.is("{ =>") && !self.is_a_header(at) {
+        let after = self.tokens.at(token.partner + 1);
+        if token.is("(") && after.is("{ =>") && !self.tokens.is_a_header(at) {
             let body = token.partner + if after.is("=>") { 2 } else { 1 };
-            if !self.token(body).is("{") {
+            if !self.tokens.at(body).is("{") {
                 return token.partner;
             }
-            let is_hoisted = self.before(at, 2).is("function");
+            let is_hoisted = self.tokens.before(at, 2).is("function");
             self.scopes.push(Scope {
                 is_function: true,
                 is_hoisted,
-                locals: self.words(at),
+                locals: self.tokens.words(at),
                 ..Scope::default()
             });
             return body;
         }
+        let flags = token.text.rsplit('/').next().filter(|_| token.is_pattern());
+        let is_a_cursor = flags.is_some_and(|flags| flags.contains(['g', 'y']))
+            || token.is("RegExp")
+            || token.text.starts_with("Glide");
+        self.found.has_shared_cursors |= self.is_shared && is_a_cursor;
         if !self.runs_for_rows() {
-            self.found.has_shared_objects |= self.makes_an_object(at);
-            let flags = token.text.rsplit('/').next().filter(|_| token.is_pattern());
-            self.found.has_shared_cursors |= flags.is_some_and(|flags| flags.contains(['g', 'y']));
+            self.found.has_shared_objects |= is_a_cursor || self.makes_an_object(at);
+            self.found.assigned.extend(token.is(OF_AN_OPERATION).then_some(token.text));
         }
         match token.text {
             _ if last.is(". ?.") && token.is_word() => {}
             "[" | "{" if is_declared => {
-                self.words(at).into_iter().for_each(|name| self.declare(name, true));
+                self.tokens.words(at).into_iter().for_each(|name| self.declare(name, true));
                 return token.partner;
             }
             "(" | "[" | "{" => {
                 // As in `[a, b] = [b, a]`.
                 if after.is("=") && (token.is("{") || !last.is_an_end()) && self.runs_for_rows() {
-                    self.words(at).into_iter().for_each(|name| self.assign(name));
+                    self.tokens.words(at).into_iter().for_each(|name| self.assign(name));
                 }
                 self.scopes.push(Scope { is_function: last.is("=>") && token.is("{"), ..Scope::default() });
             }
             ")" | "]" | "}" => {
                 let mut closed = self.scopes.pop().unwrap_or_default();
-                if self.before(token.partner, 1).is("for") {
+                if self.tokens.before(token.partner, 1).is("for") {
                     closed.end_statement();
                     self.scope().statement.counters.extend(closed.set.into_iter().chain(closed.locals));
                 }
@@ -200,7 +197,7 @@ impl<'a> Reader<'a, '_> {
                 statement.is_in_an_arrow |= token.is("=>");
             }
             _ if !token.is_word() => {}
-            name if is_declared => self.declare(name, self.token(at + 1).is("= in of")),
+            name if is_declared => self.declare(name, self.tokens.at(at + 1).is("= in of")),
             _ if self.runs_for_rows() => self.mention(at),
             _ => {}
         }
@@ -209,11 +206,11 @@ impl<'a> Reader<'a, '_> {
 
     /// Whether the token, which runs once for all rows, makes anything that can change but a class.
     fn makes_an_object(&self, at: usize) -> bool {
-        let (token, last) = (self.token(at), self.before(at, 1));
+        let (token, last) = (self.tokens.at(at), self.tokens.before(at, 1));
         match token.text {
             "[" | "new" => true,
-            "{" => last.is("= : || ??") && !self.before(at, 2).is("prototype"),
-            "(" => last.is_an_end() && !last.is("extendsObject") && !self.before(at, 3).is("Class"),
+            "{" => last.is("= : || ??") && !self.tokens.before(at, 2).is("prototype"),
+            "(" => last.is_an_end() && !last.is("extendsObject") && !self.tokens.before(at, 3).is("Class"),
             _ => false,
         }
     }
@@ -260,34 +257,39 @@ impl<'a> Reader<'a, '_> {
 
     /// A name, with the properties and calls that follow it.
     fn mention(&mut self, at: usize) {
-        let (token, last) = (self.token(at), self.before(at, 1));
-        let is_label = last.is("{ ,") && self.token(at + 1).is(":");
+        let (token, last) = (self.tokens.at(at), self.tokens.before(at, 1));
+        let is_label = last.is("{ ,") && self.tokens.at(at + 1).is(":");
         if token.is(OF_THE_ROW) || is_label || !token.is_an_end() {
             return;
         }
         let (name, mut end, mut is_called, mut is_changed) = (token.text, at + 1, false, false);
-        while self.token(end).is(". ?. [ (") {
-            if self.token(end).is("(") {
-                let method = self.before(end, 1);
+        while self.tokens.at(end).is(". ?. [ (") {
+            if self.tokens.at(end).is("(") {
+                let method = self.tokens.before(end, 1);
                 is_called = true;
-                is_changed |= self.before(end, 2).is(". ?.") && changes_its_object(method);
-                self.found.searched = self.found.searched.or(method.is("test exec").then_some(name));
+                is_changed |= self.tokens.before(end, 2).is(". ?.") && method.changes_its_object();
+                self.found.searched = self.found.searched.or(method.is(SEARCHES).then_some(name));
             }
-            end = match self.token(end).is(". ?.") {
-                true => end + 1 + usize::from(self.token(end + 1).is_word()),
-                false => self.token(end).partner + 1,
+            end = match self.tokens.at(end).is(". ?.") {
+                true => end + 1 + usize::from(self.tokens.at(end + 1).is_word()),
+                false => self.tokens.at(end).partner + 1,
             };
         }
-        let (next, has_path) = (self.token(end), end > at + 1);
-        let is_plainly_set = next.is("=") || (next.is("in of") && self.before(at, 2).is("for"));
+        let (next, has_path) = (self.tokens.at(end), end > at + 1);
+        let is_plainly_set = next.is("=") || (next.is("in of") && self.tokens.before(at, 2).is("for"));
         let is_assigned =
             is_plainly_set || next.is(ASSIGNMENTS) || (last.is("++ -- delete") && !token.starts_line);
         let is_fresh = self.is_fresh(name) || (name == "this" && self.is_in_a_function());
         if !is_fresh && (has_path || !is_plainly_set) {
             self.found.read_unset.insert(name);
         }
-        if !is_fresh && (token.is("this globalThis eval Function") || (is_assigned && has_path && !is_called))
-        {
+        // In a function that is called by itself, `this.name` is the global of that name.
+        self.found.read_unset.extend(token.is("this").then_some(self.tokens.at(at + 2).text));
+        if token.is(OF_AN_OPERATION) && has_path {
+            return;
+        }
+        let is_lasting = token.is("this") || (is_changed && token.is(OF_THE_RUN));
+        if !is_fresh && (is_lasting || (is_assigned && has_path && !is_called)) {
             self.found.lasting.get_or_insert(name);
         } else if is_changed || (is_assigned && has_path) {
             self.found.changed.get_or_insert(name);
@@ -295,8 +297,4 @@ impl<'a> Reader<'a, '_> {
             self.assign(name);
         }
     }
-}
-
-fn changes_its_object(method: Token<'_>) -> bool {
-    method.is(CHANGING_METHODS) || method.text.starts_with("set") || method.text.starts_with("add")
 }

@@ -2,6 +2,7 @@
 //!
 //! The classes are written in JavaScript, under `js/`, on a few native functions that call a [`Host`].
 
+mod aliases;
 mod host;
 mod memory;
 mod natives;

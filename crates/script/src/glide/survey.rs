@@ -52,13 +52,17 @@ impl Mentions {
         self.0.contains(name)
     }
 
+    pub fn calls(&self, method: &str) -> bool {
+        self.has(&format!(r"\.\s*{method}\s*(?:\?\.\s*)?[(`/]"))
+    }
+
     /// Whether they may read this column, in whatever case and spacing.
     pub fn reads(&self, column: &str) -> bool {
         simplified(&self.0).contains(&simplified(column))
     }
 
     pub fn change_source(&self) -> bool {
-        self.has(r"source\s*(?:(?:\.\w+|\[.*\])\s*\+?=[^=]|\.setValue)")
+        self.has(r"source\s*(?:(?:\.\s*\w+|\[.*\])\s*(?:(?:[-+*/%|&^?]{0,2}|<<|>>>?)=[^=]|\+\+|--)|\??\.\s*setValue)|(?:\+\+|--)\s*source\b")
     }
 
     /// The names that they may assign to on some object; none if they work out such a name as they run.

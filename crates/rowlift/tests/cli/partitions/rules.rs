@@ -122,6 +122,43 @@ fn only_scripts_that_forget_each_row_are_split() {
         ("var keys = [];", "var mine = keys; answer = mine.push(source.k)", Some("mine")),
         ("var K = /k/g;", "answer = K.test(source.k)", Some("K")),
         (&format!("{CLASS} var names = new Names();"), "answer = names.add(source.k)", Some("names")),
+        (
+            "",
+            "var o = {}, d = new GlideDate(); o[source.k] = 1; d.setValue(source.day); answer = Object.keys(o)[0]",
+            None,
+        ),
+        (
+            "",
+            "(function run(source, map, target) { target.n = 1; target.setValue('day', '') })(source, map, target)",
+            None,
+        ),
+        ("", "var g = global; g.n = (g.n || 0) + 1", Some("global")),
+        ("", "answer = (0, eval)('n = 1')", Some("eval")),
+        ("", r"answer = \u0065val('n = 1')", Some("\\")),
+        ("", "answer = (() => 1).constructor('return ++n')()", Some("constructor")),
+        ("", "answer = isNaN['const' + 'ructor']('return ++n')()", Some("isNaN")),
+        ("", "function next() { return this.n = (this.n || 0) + 1 } answer = next()", Some("this")),
+        ("", "function old() { return this.last } answer = old(); last = source.k", Some("last")),
+        ("", "var m = Math; answer = m.n = (m.n || 0) + 1", Some("m")),
+        ("", "var m = {}; m = m.a || Math; answer = ++m.n", Some("m")),
+        ("", "var o = { m: Math }; answer = o.m.n++", Some("o")),
+        ("", "answer = (Math).n++", Some("Math")),
+        ("", "[Math.n] = [source.k]", Some("Math")),
+        ("", "var f = ''.trim; answer = f.n ||= source.k", Some("f")),
+        ("", "answer = Array.prototype.push(1)", Some("prototype")),
+        ("", "answer = [].__proto__.push(1)", Some("__proto__")),
+        ("", "answer = [].push.call(Math, 1)", Some("call")),
+        ("", "Object.assign(Math, { last: source.k })", Some("Object")),
+        ("", "with (Math) answer = PI", Some("with")),
+        ("", "var run = map; run.setValue('last', source.k)", Some("run")),
+        ("", "status_message += 'x'; answer = status_message", Some("status_message")),
+        ("var G = this;", "answer = G.last", Some("this")),
+        ("var output = [];", "answer = output.push(1)", Some("output")),
+        ("var keys = [];", "answer = (keys || []).push(1)", Some("keys")),
+        ("function bump(target) { return target.n++ }", "answer = bump(bump)", Some("target")),
+        ("function next(n = ++count) { return n }", "answer = next()", Some("n")),
+        ("var K = new RegExp('k', 'g');", "answer = K.test(source.k)", Some("K")),
+        ("var gr = new GlideRecord('team');", "if (source.n) gr.get(source.n); answer = gr.name", Some("gr")),
     ];
     let folder =
         project("maps: [{ table: t, coalesce: k, fields: { k: k, note: { script: { file: row.js } } } }]");
@@ -130,6 +167,20 @@ fn only_scripts_that_forget_each_row_are_split() {
         let said = folder.write("shared.js", shared).write("row.js", row).run("check").exits(0).err;
         let named = said.split_once("cannot be split").map(|(_, why)| why.split('`').nth(1).unwrap());
         assert_eq!(named, carried, "{row}: {said}");
+    }
+}
+
+#[test]
+fn a_write_or_a_stop_is_seen_within_a_script_include() {
+    for (shared, reason) in [
+        ("function f(record) { record.update (); }", "write records themselves"),
+        ("function f() { cancel = true; }", "`post` script may stop"),
+    ] {
+        let folder = project(
+            "scripts: { post: f() }, maps: [{ table: t, coalesce: k, scripts: { on_after: f(target) } }]",
+        );
+        folder.write("rowlift.yaml", folder.read("rowlift.yaml") + "\nscripts: [shared.js]");
+        folder.write("shared.js", shared).run("check").exits(0).says(&["cannot be split", reason]);
     }
 }
 
