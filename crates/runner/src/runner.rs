@@ -2,8 +2,9 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
-use rowlift_model::{Error, ErrorKind, ImportSet, Result, SetNumber, Watch};
+use rowlift_model::{Error, ErrorKind, ImportSet, Result, SetNumber, Watch, time_text};
 use rowlift_project::Project;
 use rowlift_project::secrets::{self, Key};
 use rowlift_sql::{Address, Database, Opening};
@@ -39,12 +40,8 @@ impl Drop for Claim<'_> {
     }
 }
 
-pub(crate) fn timestamp(time: jiff::Timestamp) -> String {
-    time.strftime("%Y-%m-%d %H:%M:%S").to_string()
-}
-
 pub(crate) fn now() -> String {
-    timestamp(jiff::Timestamp::now())
+    time_text(jiff::Timestamp::now())
 }
 
 /// The same for the same name in every store, so that it can be referred to before it is written.
@@ -58,7 +55,10 @@ pub(crate) fn flow_scope(flow: &str) -> String {
 }
 
 fn opening(project: &Project, watch: &Watch, as_store: bool, create: bool) -> Opening {
-    Opening { as_store, create, patience: project.config.busy_timeout.0, cancelled: watch.cancelled.clone() }
+    /// SQLite takes a wait as milliseconds in 32 bits, and its driver panics at a longer one.
+    const LONGEST: Duration = Duration::from_millis(i32::MAX as u64);
+    let patience = project.config.busy_timeout.0.min(LONGEST);
+    Opening { as_store, create, patience, cancelled: watch.cancelled.clone() }
 }
 
 impl Runner {
