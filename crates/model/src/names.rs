@@ -9,6 +9,12 @@ pub fn simplified(name: &str) -> String {
     name.nfc().filter(|&c| c.is_alphanumeric() || is_mark(c)).flat_map(char::to_lowercase).collect()
 }
 
+/// Whether a table's name is one of those that Rowlift or SQLite keeps for its own bookkeeping.
+pub fn is_internal(table: &str) -> bool {
+    let lower = table.to_ascii_lowercase();
+    lower.starts_with("rowlift_") || lower.starts_with("sqlite_")
+}
+
 /// An accent or vowel sign, which is part of its word.
 pub fn is_mark(c: char) -> bool {
     unicode_normalization::char::is_combining_mark(c)

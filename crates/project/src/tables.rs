@@ -113,7 +113,7 @@ pub fn check_table_name(name: &str) -> Result<()> {
     let lower = name.to_ascii_lowercase();
     let is_system = rowlift_sql::system_tables().iter().any(|table| table.name == lower)
         || ["sys_import_set_row", "sys_db_object", "sys_dictionary"].contains(&lower.as_str());
-    if is_system || lower.starts_with("rowlift_") || lower.starts_with("sqlite_") {
+    if is_system || rowlift_model::names::is_internal(&lower) {
         return Err(
             Error::usage(format!("`{name}` is kept for Rowlift's own records")).help("choose another name")
         );

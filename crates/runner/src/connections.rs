@@ -90,7 +90,8 @@ impl Runner {
             // A webhook is tried only by being called, which somebody would take for news.
             Connection::Http(_) if self.is_only_a_webhook(name) => return self.http(name).map(|_| false),
             Connection::Servicenow(_) => self.instance(name)?.try_connection(),
-            Connection::Http(_) => self.try_http(name),
+            // An error in its settings names the connection already.
+            Connection::Http(_) => self.http(name).map(|_| self.try_http(name))?,
         };
         tried.map(|()| true).map_err(|error| error.at(format!("connection `{name}`")))
     }

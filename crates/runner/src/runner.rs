@@ -2,7 +2,6 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use rowlift_model::{Error, ErrorKind, ImportSet, Result, SetNumber, Watch, time_text};
 use rowlift_project::Project;
@@ -55,10 +54,7 @@ pub(crate) fn flow_scope(flow: &str) -> String {
 }
 
 fn opening(project: &Project, watch: &Watch, as_store: bool, create: bool) -> Opening {
-    /// SQLite takes a wait as milliseconds in 32 bits, and its driver panics at a longer one.
-    const LONGEST: Duration = Duration::from_millis(i32::MAX as u64);
-    let patience = project.config.busy_timeout.0.min(LONGEST);
-    Opening { as_store, create, patience, cancelled: watch.cancelled.clone() }
+    Opening { as_store, create, patience: project.config.busy_timeout.0, cancelled: watch.cancelled.clone() }
 }
 
 impl Runner {

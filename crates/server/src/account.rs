@@ -113,7 +113,7 @@ impl Account {
                 || self.declared.iter().any(|name| name.eq_ignore_ascii_case(table))
         };
         match table {
-            _ if starts("rowlift_") || starts("sqlite_") => Holding::Internals,
+            _ if rowlift_model::names::is_internal(table) => Holding::Internals,
             _ if IMPORT_TABLES.iter().any(|name| name.eq_ignore_ascii_case(table)) => Holding::Imports,
             _ if is_declared() => Holding::Records,
             // A schema's name would lead round these rules, and to other people's tables.

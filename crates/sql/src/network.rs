@@ -76,7 +76,7 @@ impl Waiter {
                 }
                 match timeout(TICK, &mut work).await {
                     Ok(done) => return done,
-                    Err(_) if self.cancelled.load(Relaxed) => break interrupted(),
+                    Err(_) if self.cancelled.load(Relaxed) => break Error::interrupted(),
                     Err(_) => {}
                 }
             };
@@ -121,10 +121,6 @@ impl Drop for Waiter {
     fn drop(&mut self) {
         self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
     }
-}
-
-pub fn interrupted() -> Error {
-    Error::new(ErrorKind::Cancelled, "the run was interrupted; nothing was written")
 }
 
 pub fn timed_out(place: &dyn Display, limit: Duration) -> Error {

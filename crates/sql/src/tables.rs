@@ -7,6 +7,7 @@ use rowlift_model::{
 };
 
 use crate::database::Database;
+use crate::dialect::Dialect;
 use crate::find::{KeyIndex, index_name};
 use crate::statement::{Statement, column_list};
 use crate::store::system_tables;
@@ -275,9 +276,9 @@ impl Database {
         self.make_indexes(table, columns, true)
     }
 
-    /// Makes only the partial index, which costs less to keep up while a table is filled than to build afterwards.
+    /// Makes only the partial index, which a server keeps up for less than it costs to build afterwards.
     pub fn index_ahead(&self, table: &Table, columns: &[String]) -> Result<()> {
-        self.make_indexes(table, columns, false)
+        if self.dialect == Dialect::Sqlite { Ok(()) } else { self.make_indexes(table, columns, false) }
     }
 
     fn make_indexes(&self, table: &Table, columns: &[String], is_filled: bool) -> Result<()> {

@@ -135,4 +135,8 @@ fn a_busy_timeout_may_be_forever() {
     let folder = Folder::example();
     folder.write("rowlift.yaml", folder.read("rowlift.yaml") + "busy_timeout: forever\n");
     folder.run("run").exits(0);
+    let source = "{ sql: { connection: own, table: person, query_timeout: 100d } }";
+    let project =
+        format!("connections: {{ own: {{ sqlite: rowlift.db }} }}\nflows: {{ a: {{ source: {source} }} }}");
+    folder.write("rowlift.yaml", project).run("load a").exits(0).says(&["6 rows"]);
 }

@@ -36,8 +36,7 @@ pub struct Tables<'a> {
 
 /// Rowlift's tables of secrets and chunks, and SQLite's own. A connection may lead to a store too.
 pub fn is_private(name: &str) -> bool {
-    let name = name.rsplit('.').next().unwrap_or(name).to_ascii_lowercase();
-    name.starts_with("rowlift_") || name.starts_with("sqlite_")
+    rowlift_model::names::is_internal(name.rsplit('.').next().unwrap_or(name))
 }
 
 impl<'a> Tables<'a> {

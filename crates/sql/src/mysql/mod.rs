@@ -21,6 +21,8 @@ use crate::source::{Outlet, Reader, not_a_query};
 use crate::statement::Statement;
 
 const DIALECT: Dialect = Dialect::MySql;
+/// The server takes none longer.
+const LONGEST_WAIT: std::time::Duration = std::time::Duration::from_secs(31_536_000);
 
 pub struct MySql {
     connection: Connection,
@@ -41,7 +43,7 @@ impl MySql {
 
     pub fn open(endpoint: &Endpoint, opening: &Opening) -> Result<Self> {
         let mut mysql = Self::connect(endpoint, opening)?;
-        let seconds = opening.patience.as_secs().clamp(1, 31_536_000);
+        let seconds = opening.patience.min(LONGEST_WAIT).as_secs().max(1);
         // Strict, so that nothing is cut. Serializable, so that every read sees the latest commit and keeps
         // writers from what it saw, gaps included: MySQL's table locks would block readers too.
         mysql.connection.finish(&format!(
@@ -119,7 +121,7 @@ impl Driver for MySql {
             let schema = schema.or_else(|| self.connection.endpoint().database.clone()).unwrap_or_default();
             let hash = xxhash_rust::xxh3::xxh3_64(format!("{schema}\0{name}").to_lowercase().as_bytes());
             let lock = format!("rowlift_{hash:016x}");
-            let patience = self.connection.patience;
+            let patience = self.connection.patience.min(LONGEST_WAIT);
             let take =
                 Statement::new(DIALECT, format!("SELECT GET_LOCK('{lock}', {})", patience.as_secs_f64()));
             self.locks.push(lock);

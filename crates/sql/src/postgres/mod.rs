@@ -248,7 +248,7 @@ impl Driver for Postgres {
                 "committed" => return Ok(Some(true)),
                 "aborted" => return Ok(Some(false)),
                 "" => return Ok(None),
-                _ if self.opening.cancelled.load(Relaxed) => return Err(network::interrupted()),
+                _ if self.opening.cancelled.load(Relaxed) => return Err(Error::interrupted()),
                 _ if start.elapsed() > self.opening.patience => {
                     return Err(network::busy(self.connection.endpoint(), self.opening.patience));
                 }

@@ -6,9 +6,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use rowlift_model::names::distinct_headers;
 use rowlift_model::since::Since;
-use rowlift_model::{Batch, Cell, Fault, Layout, Reading, Result, Rows, Sink};
-
-use crate::network::interrupted;
+use rowlift_model::{Batch, Cell, Error, Fault, Layout, Reading, Result, Rows, Sink};
 
 /// The column that `since` names.
 pub struct Stamps {
@@ -63,7 +61,7 @@ impl<'a> Outlet<'a> {
         loop {
             let has_more = fill(self)?;
             if self.cancelled.load(Relaxed) {
-                return Err(interrupted());
+                return Err(Error::interrupted());
             }
             if !self.cells.is_empty() {
                 self.send()?;

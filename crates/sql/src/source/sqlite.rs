@@ -15,7 +15,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags};
 use super::{Outlet, Reader, not_a_query};
 use crate::database::Opening;
 use crate::dialect::Dialect;
-use crate::network::{interrupted, timed_out};
+use crate::network::timed_out;
 use crate::statement::Statement;
 
 pub struct SqliteReader {
@@ -38,7 +38,7 @@ impl SqliteReader {
         let open = || {
             let mut connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
             connection.progress_handler(10_000, Some(is_over))?;
-            connection.busy_timeout(timeout.unwrap_or(opening.patience))?;
+            crate::sqlite::set_patience(&connection, timeout.unwrap_or(opening.patience))?;
             connection.query_row("PRAGMA schema_version", [], |_| Ok(())).map(|()| connection)
         };
         let connection = open().map_err(|error| {
@@ -49,7 +49,9 @@ impl SqliteReader {
 
     fn error(&self, error: rusqlite::Error) -> Error {
         match (error.sqlite_error_code(), self.timeout) {
-            (Some(ErrorCode::OperationInterrupted), _) if self.cancelled.load(Relaxed) => interrupted(),
+            (Some(ErrorCode::OperationInterrupted), _) if self.cancelled.load(Relaxed) => {
+                Error::interrupted()
+            }
             (Some(ErrorCode::OperationInterrupted), Some(limit)) => timed_out(&self.path.display(), limit),
             _ => Error::system(format!("{}: {error}", self.path.display())),
         }

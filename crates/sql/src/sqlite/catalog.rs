@@ -90,6 +90,11 @@ impl Sqlite {
         Ok(self.ask(select, table, 1)?.is_empty())
     }
 
+    pub(super) fn has_added_index(&self, table: &str) -> Result<bool> {
+        let select = "SELECT 1 FROM sqlite_schema WHERE type = 'index' AND tbl_name = ? COLLATE NOCASE AND sql NOTNULL";
+        Ok(!self.ask(select, table, 1)?.is_empty())
+    }
+
     fn has_update_trigger(&self, table: &str) -> Result<bool> {
         let select =
             "SELECT upper(sql) FROM sqlite_schema WHERE type = 'trigger' AND tbl_name = ? COLLATE NOCASE";

@@ -35,3 +35,22 @@ impl Flusher {
         self.thread.join().unwrap_or_else(|_| Err(io::Error::other("a worker thread stopped")))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failed_flush_is_told() {
+        let folder = tempfile::tempdir().unwrap();
+        let database = folder.path().join("t.db").display().to_string();
+        assert!(Flusher::start(&database).is_none());
+        // A device cannot be synced.
+        std::os::unix::fs::symlink("/dev/null", format!("{database}-wal")).unwrap();
+        let flusher = Flusher::start(&database).unwrap();
+        while !flusher.thread.is_finished() {
+            std::thread::sleep(PAUSE);
+        }
+        assert!(flusher.finish().is_err());
+    }
+}

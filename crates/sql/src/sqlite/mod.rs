@@ -34,6 +34,11 @@ pub struct Sqlite {
 /// Less than this stays in SQLite's cache until the commit.
 const WORTH_FLUSHING: usize = 1 << 20;
 
+/// SQLite takes a wait as milliseconds in 32 bits, and its driver panics at a longer one.
+pub fn set_patience(connection: &Connection, patience: Duration) -> rusqlite::Result<()> {
+    connection.busy_timeout(patience.min(Duration::from_millis(i32::MAX as u64)))
+}
+
 impl Sqlite {
     pub fn open(path: &Path, opening: &Opening) -> Result<Self> {
         if !path.exists() {
@@ -67,7 +72,7 @@ impl Sqlite {
     }
 
     fn configure(&self) -> rusqlite::Result<()> {
-        self.connection.busy_timeout(self.opening.patience)?;
+        set_patience(&self.connection, self.opening.patience)?;
         self.connection.set_prepared_statement_cache_capacity(128);
         // Otherwise a statement with a bound `LIMIT` is parsed and planned anew each time that it runs.
         self.connection.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
@@ -97,7 +102,7 @@ impl Sqlite {
                 result => break result,
             }
         };
-        self.connection.busy_timeout(self.opening.patience).map_err(|error| self.error(error))?;
+        set_patience(&self.connection, self.opening.patience).map_err(|error| self.error(error))?;
         result
     }
 

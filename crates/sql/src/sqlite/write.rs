@@ -12,12 +12,15 @@ use crate::dialect::Dialect;
 use crate::statement::{Param, column_list};
 
 const DIALECT: Dialect = Dialect::Sqlite;
+const MANY: usize = 32;
 
 pub fn write(sqlite: &Sqlite, change: &Change<'_>, records: Range<usize>) -> Result<Batch> {
     let columns: Vec<&Column> = change.columns.iter().map(|&column| &change.table.columns[column]).collect();
     let writer = Writer { sqlite, change, columns };
     if change.table.own && change.write == Write::Insert {
-        writer.insert_many(records).map_err(|error| sqlite.error(error))?;
+        // If an index calls a function, a statement of several records first saves a copy of each page that it changes.
+        let most = if records.len() < MANY || sqlite.has_added_index(&change.table.name)? { 1 } else { MANY };
+        writer.insert_many(records, most).map_err(|error| sqlite.error(error))?;
         return Ok(Batch::default());
     }
     writer.one_by_one(records)
@@ -30,13 +33,13 @@ struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    /// Many records a statement, which keeps SQLite's cursors at the end of the table and its indexes.
-    fn insert_many(&self, mut records: Range<usize>) -> rusqlite::Result<()> {
+    /// Up to `most` records a statement, which keeps SQLite's cursors at the end of the table and its primary key.
+    fn insert_many(&self, mut records: Range<usize>, most: usize) -> rusqlite::Result<()> {
         let Change { table, constants, .. } = *self.change;
         let width = self.columns.len();
         let all: Vec<usize> =
             constants.iter().map(|(column, _)| *column).chain(self.change.columns.iter().copied()).collect();
-        for size in [(512 / width).clamp(1, 32), 1] {
+        for size in [(512 / width).clamp(1, most), 1] {
             if records.len() < size {
                 continue;
             }

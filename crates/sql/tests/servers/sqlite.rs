@@ -82,3 +82,21 @@ fn a_generated_id_passes_those_that_later_records_bring() {
     database.run("DELETE FROM t").unwrap();
     assert_eq!(insert(&["-|a", "1|b"]), ["5", "1"]);
 }
+
+#[test]
+fn an_insert_gives_each_identity_as_it_was_stored() {
+    let log = "CREATE TRIGGER log AFTER INSERT ON t BEGIN INSERT INTO other VALUES (NULL), (NULL); END";
+    for (table, more, expected) in [
+        ("t (k INTEGER PRIMARY KEY, v)", None, ["7", "8"]),
+        ("t (k INTEGER PRIMARY KEY, v)", Some(log), ["7", "8"]),
+        ("t (k INT PRIMARY KEY DEFAULT 3, v)", None, ["7", "3"]),
+        ("t (k INT DEFAULT 3, v TEXT, PRIMARY KEY (v, k))", None, ["a|7", "b|3"]),
+        ("t (k INT PRIMARY KEY DEFAULT 3, v) WITHOUT ROWID", None, ["7", "3"]),
+        ("t (k, v)", Some("INSERT INTO t VALUES (0, 0)"), ["2", "3"]),
+    ] {
+        let (_folder, database) =
+            file(&["CREATE TABLE other (id INTEGER PRIMARY KEY)", &format!("CREATE TABLE {table}")]);
+        more.into_iter().for_each(|statement| database.run(statement).unwrap());
+        assert_eq!(apply(&database, "t", Insert, "k v", &["07|a", "-|b"]).unwrap().0, expected, "{table}");
+    }
+}
