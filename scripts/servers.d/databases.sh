@@ -5,7 +5,9 @@
 
 postgres_bin() { find /usr/lib/postgresql/*/bin -name initdb -printf '%h\n' 2>/dev/null | sort -V | tail -n 1 || true; }
 
-database_needs=('/usr/lib/postgresql/*/bin/initdb:postgresql' /usr/sbin/mariadbd:mariadb-server openssl:openssl)
+# Not mariadb-server, which leaves a service that listens on every interface.
+database_needs=('/usr/lib/postgresql/*/bin/initdb:postgresql' /usr/sbin/mariadbd:mariadb-server-core
+  /usr/bin/mariadb:mariadb-client-core openssl:openssl)
 
 prepare_databases() {
   pick_port postgres
