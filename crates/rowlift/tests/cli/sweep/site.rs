@@ -58,8 +58,8 @@ END $$";
 /// Those of `CREATED`.
 const TABLES: [&str; 3] = ["team", "person", "visit"];
 
-/// The system calls by which SQLite reads, writes and commits.
-const CALLS: [&str; 5] = ["pread64", "pwrite64", "fsync", "ftruncate", "unlink"];
+/// The system calls by which SQLite reads, writes and commits. Which of the two it syncs by depends on its build.
+const CALLS: [&str; 6] = ["pread64", "pwrite64", "fsync", "fdatasync", "ftruncate", "unlink"];
 
 #[derive(Debug, Clone, Copy)]
 pub struct Fault {
@@ -250,7 +250,8 @@ impl Site {
             let log = self.folder.read("calls.txt");
             for call in CALLS {
                 let made = log.lines().filter(|line| line.starts_with(call)).count();
-                calls.extend((1..=made).map(|number| (call, number, matches!(call, "fsync" | "unlink"))));
+                let commits = matches!(call, "fsync" | "fdatasync" | "unlink");
+                calls.extend((1..=made).map(|number| (call, number, commits)));
             }
         }
         let both =
