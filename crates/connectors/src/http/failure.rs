@@ -86,6 +86,11 @@ impl Failure {
         let error = error.without_url();
         let is_tls = causes(&error).any(|cause| cause.is::<rustls::Error>());
         let (reason, help) = match fate {
+            Fate::NotSent if error.is_timeout() => (
+                "did not complete a connection in time".into(),
+                "check `url`, and any proxy or firewall; connecting, with the TLS handshake, may take nine tenths \
+                 of `timeout`, but never over 20 s",
+            ),
             _ if error.is_timeout() => {
                 ("did not answer in time".into(), "check the server, or raise `timeout`")
             }
