@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
+use axum::BoxError;
 use axum::body::{Body, HttpBody};
 use axum::extract::{DefaultBodyLimit, Request};
 use axum::http::StatusCode;
-use tower_http::timeout::{DeadlineBody, TimeoutBody};
+use http_body_util::BodyExt;
+use tower_http::timeout::{DeadlineBody, TimeoutBody, TimeoutError};
 
 use crate::{ApiError, ApiResult};
 
@@ -51,6 +53,23 @@ pub fn apply(route: &str, mut request: Request) -> ApiResult<Request> {
     DefaultBodyLimit::max(most).apply(&mut request);
     Ok(request.map(|body| match body.is_end_stream() {
         true => body,
-        false => Body::new(DeadlineBody::new(BODY_TIME, TimeoutBody::new(PATIENCE, body))),
+        false => timed(body),
     }))
+}
+
+fn timed(body: Body) -> Body {
+    // Both timers fail with the same error, which names no limit.
+    let saying = |words: fn() -> String| {
+        move |error: BoxError| if error.is::<TimeoutError>() { words().into() } else { error }
+    };
+    let body = TimeoutBody::new(PATIENCE, body).map_err(saying(|| {
+        let seconds = PATIENCE.as_secs();
+        format!(
+            "The body paused for over {seconds} s, which is the limit; check the connection and send it again"
+        )
+    }));
+    Body::new(DeadlineBody::new(BODY_TIME, body).map_err(saying(|| {
+        let minutes = BODY_TIME.as_secs() / 60;
+        format!("The body took over {minutes} minutes, which is the limit; send less at a time")
+    })))
 }

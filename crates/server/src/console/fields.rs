@@ -25,9 +25,9 @@ impl Fields {
         }
         let (head, body) = request.into_parts();
         let body = Bytes::from_request(Request::from_parts(head.clone(), body), &()).await;
-        fields.extend(parse(
-            &body.map_err(|refusal| ApiError::new(refusal.status(), "The form could not be read"))?,
-        ));
+        fields.extend(parse(&body.map_err(|refusal| {
+            ApiError::new(refusal.status(), "The form could not be read").detail(refusal.body_text())
+        })?));
         Ok((Self(fields), Request::from_parts(head, Default::default())))
     }
 

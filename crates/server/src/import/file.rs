@@ -4,13 +4,13 @@ use std::io::Seek;
 
 use axum::Json;
 use axum::extract::Multipart;
-use axum::extract::multipart::MultipartError;
-use axum::http::StatusCode;
 use rowlift_model::Error;
 use rowlift_runner::{Report, upload_options};
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 
+use crate::limits::POSTED_FILE_BYTES;
+use crate::table::body::unreadable_form;
 use crate::table::call::Call;
 use crate::{ApiError, ApiResult};
 
@@ -51,12 +51,7 @@ fn unspooled(error: std::io::Error) -> Error {
 /// The one file of the form, with its name. It is received whole first, so that a slow or broken
 /// upload takes no writer's place and leaves no set.
 pub async fn spool(mut form: Multipart) -> ApiResult<(String, std::fs::File)> {
-    let unreadable = |error: MultipartError| {
-        // A client that stalls or hangs up is no failure of the server's.
-        let status =
-            Some(error.status()).filter(StatusCode::is_client_error).unwrap_or(StatusCode::BAD_REQUEST);
-        ApiError::new(status, "Exception while reading request").detail(error.body_text())
-    };
+    let unreadable = |error| unreadable_form(&error, POSTED_FILE_BYTES);
     let not_one = || ApiError::bad_request("The form must have exactly one part with a file name");
     let mut spooled = None;
     while let Some(mut part) = form.next_field().await.map_err(unreadable)? {

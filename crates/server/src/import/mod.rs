@@ -10,7 +10,7 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use rowlift_model::Result;
+use rowlift_model::{Error, Result};
 use rowlift_runner::{Push, Receipt, pushed_flow};
 use serde_json::json;
 use serde_json::value::RawValue;
@@ -58,7 +58,9 @@ async fn push(call: &Call, staging: &str, body: Body, reader: Reader) -> ApiResu
     pushed_flow(&call.app.project, flow)?;
     let json: Box<RawValue> = body::json(call, body).await?;
     let (is_small, caller) = (json.get().len() <= SMALL, call.account.name().to_owned());
-    let read = move || reader(&caller, Box::<str>::from(json).into_boxed_bytes().into()).map_err(unreadable);
+    let refusal =
+        |error: Error| unreadable(error.message + &error.help.map_or_default(|help| format!("; {help}")));
+    let read = move || reader(&caller, Box::<str>::from(json).into_boxed_bytes().into()).map_err(refusal);
     let push = if is_small { read() } else { off_thread(read).await }?;
     queue::submit(&call.app, &call.account, flow, push).await
 }

@@ -1,7 +1,7 @@
 //! The Attachment API. An attachment can be read or written by whoever can its record.
 
 use axum::body::{Body, Bytes};
-use axum::extract::multipart::{MultipartError, MultipartRejection};
+use axum::extract::multipart::MultipartRejection;
 use axum::extract::{Multipart, Path};
 use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -14,7 +14,7 @@ use super::call::Call;
 use super::read::{Read, Records};
 use super::records::page;
 use super::shape::{encoded, result};
-use crate::limits::{ATTACHMENT_BYTES, too_large};
+use crate::limits::ATTACHMENT_BYTES;
 use crate::{ApiError, ApiResult};
 
 const DEFAULT_LIMIT: u64 = 1000;
@@ -101,10 +101,7 @@ pub async fn upload(call: Call, body: Body) -> ApiResult<Response> {
 
 pub async fn upload_form(mut call: Call, form: Result<Multipart, MultipartRejection>) -> ApiResult<Response> {
     call.account.require(crate::Role::ImportAdmin)?;
-    let failed = |error: MultipartError| match error.status() {
-        StatusCode::PAYLOAD_TOO_LARGE => too_large(ATTACHMENT_BYTES),
-        _ => unreadable(error.body_text()),
-    };
+    let failed = |error| body::unreadable_form(&error, ATTACHMENT_BYTES);
     let (mut form, mut file) = (form.map_err(unreadable)?, None);
     while let Some(part) = form.next_field().await.map_err(failed)? {
         match (part.name().unwrap_or("").to_owned(), part.file_name()) {

@@ -1,6 +1,7 @@
 //! Reads a request's body, and a record's fields from it.
 
 use axum::body::{Body, Bytes};
+use axum::extract::multipart::MultipartError;
 use axum::http::StatusCode;
 use indexmap::IndexMap;
 use rowlift_model::Cell;
@@ -15,6 +16,19 @@ use crate::{ApiError, ApiResult};
 
 pub fn unreadable(reason: impl ToString) -> ApiError {
     ApiError::bad_request("Exception while reading request").detail(reason.to_string())
+}
+
+/// For a form of at most so many bytes. A client that stalls or hangs up is no failure of the server's.
+pub fn unreadable_form(error: &MultipartError, most: usize) -> ApiError {
+    if error.status() == StatusCode::PAYLOAD_TOO_LARGE {
+        return too_large(most);
+    }
+    // The parser says of any broken body only that it could not read it.
+    let mut cause: &dyn std::error::Error = error;
+    while let Some(inner) = cause.source() {
+        cause = inner;
+    }
+    unreadable(cause)
 }
 
 pub async fn bytes(body: Body, most: usize) -> ApiResult<Bytes> {
