@@ -325,3 +325,29 @@ fn each_role_may_push_only_what_it_is_given() {
     post_file(&served, "loader", "u_sites", &file).is(200);
     assert_eq!(folder.table("site", "code sys_created_by"), ["a|feed"]);
 }
+
+#[test]
+fn pushes_that_wait_for_another_writer_are_refused_and_the_line_goes_on() {
+    let folder = Folder::new();
+    let served = folder.write("rowlift.yaml", format!("busy_timeout: 1s\n{PROJECT}")).serve();
+    served.post(SITES, &json!({ "code": "before" })).is(201);
+    let writer = folder.store();
+    writer.run("BEGIN IMMEDIATE").unwrap();
+    std::thread::scope(|scope| {
+        for _ in 0..8 {
+            scope.spawn(|| served.post(SITES, &json!({ "code": "during" })).is(503).says("busy_timeout"));
+        }
+    });
+    drop(writer);
+    served.post(SITES, &json!({ "code": "after" })).is(201);
+    assert_eq!(folder.table("site", "code"), ["after", "before"]);
+}
+
+#[test]
+fn a_push_of_too_many_rows_is_refused_in_one_line() {
+    let folder = project();
+    let records = json!({ "records": vec![json!({ "a": 1 }); 100_001] });
+    let reply = folder.serve().post(&format!("{SITES}/insertMultiple"), &records).is(400).says("100,000");
+    let detail = reply.json()["error"]["detail"].as_str().unwrap().to_owned();
+    assert!(detail.contains("; ") && !detail.contains('\n'), "{detail}");
+}

@@ -50,6 +50,14 @@ impl Runner {
         ordered
     }
 
+    /// Whether another writer keeps the store's lock for all of `busy_timeout`.
+    pub fn is_store_held(&self) -> Result<bool> {
+        match self.store.transaction(|| Ok(())) {
+            Err(error) if error.kind == ErrorKind::Busy => Ok(true),
+            taken => taken.map(|()| false),
+        }
+    }
+
     fn push_all(&mut self, name: &str, pushes: &[Push], answers: &mut Answers) -> Result<()> {
         let mut flow = pushed_flow(&self.project, name)?.clone();
         flow.maps = flow.named_maps();

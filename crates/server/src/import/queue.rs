@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
 use rowlift_model::{Error, ErrorKind, ImportSet};
@@ -20,6 +21,7 @@ const WAITING_NEWS: usize = 1000;
 
 struct Waiting {
     push: Push,
+    arrived: Instant,
     answer: oneshot::Sender<ApiResult<Receipt>>,
 }
 
@@ -52,6 +54,17 @@ impl Queues {
         if group.is_empty() { lines.remove(flow).and(None) } else { Some(group) }
     }
 
+    /// Answers the pushes that have waited so long. Gives the time that the next has left, if there is one.
+    fn refuse_overdue(&self, flow: &str, patience: Duration, refusal: &ApiError) -> Option<Duration> {
+        let mut lines = locked(&self.lines);
+        let line = lines.get_mut(flow)?;
+        while let Some(overdue) = line.pushes.pop_front_if(|it| it.arrived.elapsed() >= patience) {
+            line.bytes -= overdue.push.bytes();
+            _ = overdue.answer.send(Err(refusal.clone()));
+        }
+        line.pushes.front().map(|next| patience.saturating_sub(next.arrived.elapsed()))
+    }
+
     fn next_news(&self, flow: &str) -> Option<Arc<ImportSet>> {
         let mut news = locked(&self.news);
         news.get_mut(flow)?.pop_front().or_else(|| news.remove(flow).and(None))
@@ -72,7 +85,7 @@ pub async fn submit(app: &App, account: &Account, flow: &str, push: Push) -> Api
                 .detail("Nothing was written; send it again later"));
         }
         line.bytes += push.bytes();
-        line.pushes.push_back(Waiting { push, answer });
+        line.pushes.push_back(Waiting { push, arrived: Instant::now(), answer });
     }
     answered.await.unwrap_or_else(|_| Err(Error::system("the push was not answered").into()))
 }
@@ -96,18 +109,41 @@ async fn commit_groups(app: App, account: Account, flow: String) {
                 }
             })
             .await;
-        match (kept.await, ended) {
+        let answers: Vec<ApiResult<Receipt>> = match (kept.await, ended) {
             (Ok(answers), _) => {
                 let sets = answers.iter().flatten().filter(|it| it.row == 0 && it.set.stands());
                 sets.for_each(|it| app.metrics.count_rows(&flow, it.set.counts()));
                 spread_news(&app, &flow, answers.iter().flatten());
-                senders
-                    .into_iter()
-                    .zip(answers)
-                    .for_each(|(sender, it)| _ = sender.send(it.map_err(Into::into)));
+                answers.into_iter().map(|it| it.map_err(Into::into)).collect()
             }
-            (_, Err(error)) => senders.into_iter().for_each(|sender| _ = sender.send(Err(error.clone()))),
-            (_, Ok(())) => {}
+            (_, Err(error)) => senders.iter().map(|_| Err(error.clone())).collect(),
+            (_, Ok(())) => Vec::new(),
+        };
+        let mut errors = answers.iter().filter_map(|it| it.as_ref().err());
+        let busy = errors.find(|error| error.status == StatusCode::SERVICE_UNAVAILABLE).cloned();
+        senders.into_iter().zip(answers).for_each(|(sender, it)| _ = sender.send(it));
+        if let Some(refusal) = busy {
+            outwait_writer(&app, &account, &flow, &refusal).await;
+        }
+    }
+}
+
+/// Ends once the store is free or the line is empty. A group would wait for `busy_timeout` afresh and cannot be
+/// called back, so the pushes stay in line meanwhile, where each is refused when its own time is up.
+async fn outwait_writer(app: &App, account: &Account, flow: &str, refusal: &ApiError) {
+    let patience = app.project.config.busy_timeout.0;
+    while let Some(left) = app.pushes.refuse_overdue(flow, patience, refusal) {
+        let refusing = async {
+            let mut next = Some(left);
+            while let Some(left) = next {
+                tokio::time::sleep(left).await;
+                next = app.pushes.refuse_overdue(flow, patience, refusal);
+            }
+        };
+        let is_held = app.writing(account, |runner| Ok(runner.is_store_held()?));
+        tokio::select! {
+            () = refusing => return,
+            is_held = is_held => if !is_held.unwrap_or(false) { return },
         }
     }
 }
