@@ -160,6 +160,17 @@ pub enum Place {
     End,
 }
 
+impl Place {
+    #[inline]
+    pub fn finds(self, part: &str, key: &str) -> bool {
+        match self {
+            Self::Anywhere => key.contains(part),
+            Self::Start => key.starts_with(part),
+            Self::End => key.ends_with(part),
+        }
+    }
+}
+
 /// Compares `count` with the number of records of `theirs.table` that match `filter` and hold our value.
 #[derive(Debug, Clone)]
 pub struct Related {

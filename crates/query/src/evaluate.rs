@@ -238,9 +238,7 @@ impl KeyTest {
         match self {
             Self::Compare(comparison, value) => comparison.holds(key.cmp(value)),
             Self::Among(values, negated) => values.contains(key) != *negated,
-            Self::Contains(Place::Anywhere, text, negated) => key.contains(text) != *negated,
-            Self::Contains(Place::Start, text, negated) => key.starts_with(text) != *negated,
-            Self::Contains(Place::End, text, negated) => key.ends_with(text) != *negated,
+            Self::Contains(place, text, negated) => place.finds(text, key) != *negated,
         }
     }
 }

@@ -1,11 +1,11 @@
 //! Stated limits that no other test meets.
 
 use std::io::{BufRead, BufReader, Write};
-use std::net::TcpStream;
+use std::net::{TcpListener, TcpStream};
 use std::time::Duration;
 
 use crate::served::Served;
-use crate::support::{Engine, Folder};
+use crate::support::{Engine, Folder, Ran};
 
 /// Asks for `/healthz` with a head of about so many bytes.
 fn ask(served: &Served, bytes: usize) -> TcpStream {
@@ -75,4 +75,34 @@ fn an_xpath_that_visits_too_much_is_refused() {
     let folder = Folder::new();
     folder.write("a.xml", format!("<r>{}</r>", "<i><a>1</a></i>".repeat(20_000)));
     folder.run("preview a.xml --row-path //i[count(//a)=1]").exits(1).says(&["100,000,000 node visits"]);
+}
+
+#[test]
+fn a_querys_memory_does_not_grow_with_its_conditions() {
+    let folder = Folder::new();
+    let long = "X".repeat(1 << 20);
+    folder
+        .write("t.csv", format!("v,w\n{long}v,{long}w\n"))
+        .run("import t.csv --header-row 1 --into t")
+        .exits(0);
+    // SQLite shares the copies of a column that is read twice running, so the two take turns.
+    let misses =
+        ["LIKEq", "STARTSWITHq", "ENDSWITHq", "=q", "INq,r,s"].map(|test| format!("v{test}^ORw{test}^OR"));
+    let mut bash = std::process::Command::new("bash");
+    // A copy for each condition of any one kind would pass this limit on the heap.
+    bash.args(["-c", r#"ulimit -d 65536 && exec "$0" query t "$1" --count"#, env!("CARGO_BIN_EXE_rowlift")]);
+    bash.arg(misses.concat().repeat(40) + "wENDSWITHxW");
+    assert_eq!(Ran::of(folder.prepare(bash).spawn().unwrap()).exits(0).out, "1\n");
+}
+
+#[test]
+fn a_connection_that_is_never_completed_has_its_own_advice() {
+    let (folder, silent) = (Folder::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let api = format!("url: 'https://{}', verify_certificate: false", silent.local_addr().unwrap());
+    let flow = "source: { rest: { connection: api } }";
+    folder.write(
+        "rowlift.yaml",
+        format!("connections: {{ api: {{ http: {{ {api}, timeout: 3s, retries: 0 }} }} }}\nflows: {{ f: {{ {flow} }} }}"),
+    );
+    folder.run("load f").exits(1).says(&["did not complete a connection in time", "never over 20 s"]);
 }

@@ -2,10 +2,10 @@
 
 use jiff::tz::TimeZone;
 use rowlift_model::Kind;
-use rowlift_query::{Class, Field, Place};
+use rowlift_query::{Class, Comparison, Field, Place};
 
 use super::compile::Values;
-use super::functions;
+use super::keys::{self, Ask};
 use super::phrases::Phrases;
 use crate::dialect::Dialect::{MySql, Postgres, Sqlite};
 
@@ -58,7 +58,7 @@ impl Comparable {
         let (phrases, column) = (self.phrases, &self.column);
         match (phrases.0, self.class) {
             (_, Class::Text) => phrases.folded(column),
-            (Sqlite, class) => functions::key(class, column),
+            (Sqlite, class) => keys::key(class, column),
             (_, Class::Number) if self.kind == Kind::Float => phrases.exact(&phrases.digits(column)),
             (Postgres, Class::Moment) if self.is_utc => format!("({column} AT TIME ZONE 'UTC')"),
             _ => column.clone(),
@@ -71,10 +71,11 @@ impl Comparable {
 
     /// Never `NULL`, so it may be negated.
     pub fn is_filled(&self) -> String {
-        let (column, blanks) = (&self.column, if self.kind == Kind::List { "'', '[]'" } else { "''" });
-        match self.may_be_blank() {
-            true => format!("{column} IS NOT NULL AND {} NOT IN ({blanks})", self.phrases.bytes(column)),
-            false => format!("{column} IS NOT NULL"),
+        let (column, bytes) = (&self.column, self.phrases.bytes(&self.column));
+        match (self.may_be_blank(), self.kind) {
+            (true, Kind::List) => format!("{column} IS NOT NULL AND {bytes} <> '' AND {bytes} <> '[]'"),
+            (true, _) => format!("{column} IS NOT NULL AND {bytes} <> ''"),
+            (false, _) => format!("{column} IS NOT NULL"),
         }
     }
 
@@ -108,16 +109,50 @@ impl Comparable {
         }
     }
 
+    fn key_of(&self, operand: &str) -> String {
+        self.class.owned_key(operand, &TimeZone::UTC).unwrap_or_default()
+    }
+
     fn operand_key(&self, operand: &str, values: &mut Values) -> String {
-        let mark = values.mark(Kind::Text, self.class.owned_key(operand, &TimeZone::UTC).unwrap_or_default());
+        let mark = values.mark(Kind::Text, self.key_of(operand));
         self.phrases.bytes(&mark)
     }
 
+    fn is_whole(&self) -> bool {
+        matches!(self.kind, Kind::Integer | Kind::Duration)
+    }
+
+    fn is_native_for(&self, operands: &[String]) -> bool {
+        self.is_native && (!self.is_whole() || operands.iter().all(|operand| operand.parse::<i64>().is_ok()))
+    }
+
+    /// Whether it takes one of Rowlift's functions in SQLite to test it against these operands.
+    fn is_asked(&self, operands: &[String]) -> bool {
+        self.phrases.0 == Sqlite && !self.is_native_for(operands)
+    }
+
+    pub fn compared(&self, comparison: Comparison, operand: &String, values: &mut Values) -> String {
+        let (operands, symbol) = (std::slice::from_ref(operand), comparison.symbol());
+        let (key, operand) = self.against(operands, values);
+        match self.is_asked(operands) {
+            true => format!("{} {symbol} 0", keys::ask(self.class, Ask::Order, &self.column, &operand)),
+            false => format!("{key} {symbol} {operand}"),
+        }
+    }
+
+    pub fn among(&self, operands: &[String], negated: bool, values: &mut Values) -> String {
+        let not = if negated { "NOT " } else { "" };
+        if self.is_asked(operands) {
+            let list = values.list(operands.iter().map(|operand| self.key_of(operand)).collect());
+            return format!("{not}{}", keys::ask(self.class, Ask::Among, &self.column, &list));
+        }
+        let (key, list) = self.against(operands, values);
+        format!("{key} {not}IN ({list})")
+    }
+
     /// The key to compare with these operands, and their list.
-    pub fn against(&self, operands: &[String], values: &mut Values) -> (String, String) {
-        let is_whole = matches!(self.kind, Kind::Integer | Kind::Duration);
-        let is_native =
-            self.is_native && (!is_whole || operands.iter().all(|operand| operand.parse::<i64>().is_ok()));
+    fn against(&self, operands: &[String], values: &mut Values) -> (String, String) {
+        let (is_whole, is_native) = (self.is_whole(), self.is_native_for(operands));
         let mark = |operand: &String| match (self.phrases.0, self.class) {
             (Sqlite, _) | (_, Class::Text) if !is_native => self.operand_key(operand, values),
             // Left to itself, a server takes an operand for the column's narrow type, or for a float.
@@ -149,6 +184,7 @@ impl Comparable {
         let length = if dialect == MySql { folded.len() } else { folded.chars().count() };
         let text = self.operand_key(text, values);
         match (dialect, place) {
+            _ if self.is_asked(&[]) => keys::ask(self.class, Ask::Has(place), &self.column, &text),
             (Postgres, Place::Anywhere) => format!("strpos({key}, {text}) > 0"),
             (_, Place::Anywhere) => format!("instr({key}, {text}) > 0"),
             (_, Place::Start) => format!("substr({key}, 1, {length}) = {text}"),

@@ -1,6 +1,6 @@
 //! From a bound query to a statement. No filter is ever negated, so a `NULL` can only fail a test.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use jiff::tz::TimeZone;
 use rowlift_model::{Cell, Kind, Result, Table};
@@ -20,12 +20,21 @@ const MARK: char = '\0';
 
 /// The values that a statement's marks stand for.
 #[derive(Default)]
-pub struct Values(Vec<(Kind, String)>);
+pub struct Values {
+    marked: Vec<(Kind, String)>,
+    /// Of keys, for SQLite's functions to search.
+    pub lists: Vec<HashSet<String>>,
+}
 
 impl Values {
     pub fn mark(&mut self, kind: Kind, text: impl Into<String>) -> String {
-        self.0.push((kind, text.into()));
-        format!("{MARK}{}{MARK}", self.0.len() - 1)
+        self.marked.push((kind, text.into()));
+        format!("{MARK}{}{MARK}", self.marked.len() - 1)
+    }
+
+    pub fn list(&mut self, keys: HashSet<String>) -> String {
+        self.lists.push(keys);
+        (self.lists.len() - 1).to_string()
     }
 }
 
@@ -33,7 +42,7 @@ pub struct Compiler<'a> {
     database: &'a Database,
     phrases: Phrases,
     zone: &'a TimeZone,
-    values: Values,
+    pub values: Values,
     aliases: usize,
 }
 
@@ -76,7 +85,12 @@ impl<'a> Compiler<'a> {
     pub fn statement(&self, text: &str) -> Statement<'_> {
         let mut statement = Statement::new(self.database.dialect, "");
         for (place, piece) in text.split(MARK).enumerate() {
-            match piece.parse().ok().filter(|_| place % 2 == 1).and_then(|at: usize| self.values.0.get(at)) {
+            match piece
+                .parse()
+                .ok()
+                .filter(|_| place % 2 == 1)
+                .and_then(|at: usize| self.values.marked.get(at))
+            {
                 Some((kind, value)) => statement.bind(Param::Value(*kind, Cell::Text(value))),
                 None => statement.push(piece),
             };
@@ -199,14 +213,8 @@ impl<'a> Compiler<'a> {
         let holds = match test {
             Test::Empty => return format!("NOT ({})", field.is_filled()),
             Test::Filled => return field.is_filled(),
-            Test::Compare(comparison, value) => {
-                let (key, operands) = field.against(std::slice::from_ref(value), &mut self.values);
-                format!("{key} {} {operands}", comparison.symbol())
-            }
-            Test::Among { values, negated } => {
-                let (key, operands) = field.against(values, &mut self.values);
-                format!("{key} {}IN ({operands})", if *negated { "NOT " } else { "" })
-            }
+            Test::Compare(comparison, value) => field.compared(*comparison, value, &mut self.values),
+            Test::Among { values, negated } => field.among(values, *negated, &mut self.values),
             Test::Contains { place, text, negated } => {
                 format!(
                     "{}({})",

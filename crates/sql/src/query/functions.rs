@@ -5,19 +5,12 @@ use std::cmp::Ordering;
 
 use jiff::Timestamp;
 use jiff::tz::{Offset, TimeZone};
-use rowlift_query::{Class, Sum};
+use rowlift_query::Sum;
 use rusqlite::functions::{Aggregate, Context, FunctionFlags};
 use rusqlite::types::{Value, ValueRef};
 use rusqlite::{Connection, Result};
 
-fn key_function(class: Class) -> String {
-    format!("rowlift_{class:?}").to_lowercase()
-}
-
-/// The key of a column's value: `NULL` if it is empty, or not of the class.
-pub fn key(class: Class, column: &str) -> String {
-    format!("{}({column})", key_function(class))
-}
+use super::keys;
 
 /// A zone as `rowlift_seconds` takes it: its name, or its offset in seconds.
 pub fn zone_name(zone: &TimeZone) -> String {
@@ -32,10 +25,13 @@ fn zone(name: &str) -> Option<TimeZone> {
 }
 
 /// None if it is empty.
-fn text(value: ValueRef<'_>) -> Option<Cow<'_, str>> {
+pub(super) fn text(value: ValueRef<'_>) -> Option<Cow<'_, str>> {
     match value {
         ValueRef::Text([]) | ValueRef::Null | ValueRef::Blob(_) => None,
-        ValueRef::Text(bytes) => Some(String::from_utf8_lossy(bytes)),
+        ValueRef::Text(bytes) => {
+            // The strict check is much the faster.
+            Some(str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed))
+        }
         ValueRef::Integer(integer) => Some(integer.to_string().into()),
         ValueRef::Real(float) => Some(float.to_string().into()),
     }
@@ -44,16 +40,7 @@ fn text(value: ValueRef<'_>) -> Option<Cow<'_, str>> {
 pub fn register(connection: &Connection) -> Result<()> {
     let flags =
         FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_DETERMINISTIC | FunctionFlags::SQLITE_DIRECTONLY;
-    for class in [Class::Text, Class::Id, Class::Number, Class::Boolean, Class::Moment] {
-        connection.create_scalar_function(key_function(class).as_str(), 1, flags, move |call| {
-            let (mut key, Some(text)) = (String::new(), text(call.get_raw(0))) else { return Ok(None) };
-            Ok(match class {
-                // Other clients write a UUID in either case.
-                Class::Id => Some(text.to_ascii_lowercase()),
-                _ => class.key(&text, &TimeZone::UTC, &mut key).map(str::to_owned),
-            })
-        })?;
-    }
+    keys::register(connection, flags)?;
     connection.create_scalar_function("rowlift_seconds", 2, flags, |call| {
         let time = text(call.get_raw(0)).zip(text(call.get_raw(1)).and_then(|name| zone(&name)));
         Ok(time.and_then(|(time, zone)| rowlift_query::local_seconds(&time, &zone)))

@@ -3,6 +3,7 @@
 mod comparable;
 mod compile;
 pub mod functions;
+mod keys;
 mod narrow;
 mod phrases;
 #[cfg(test)]
@@ -73,9 +74,11 @@ impl Database {
         let interrupt_at =
             |instant: Option<Instant>| time_limit.map_or(Ok(()), |_| self.driver().interrupt_at(instant));
         interrupt_at(deadline.instant())?;
-        let result = self.driver().query(&compiler.statement(&text), kinds, &mut |records: Batch| {
-            deadline.check()?;
-            found(records)
+        let result = keys::within(deadline, compiler.values.lists.clone(), || {
+            self.driver().query(&compiler.statement(&text), kinds, &mut |records: Batch| {
+                deadline.check()?;
+                found(records)
+            })
         });
         let restored = interrupt_at(None);
         result.or_else(|error| deadline.check().and(Err(error))).and(restored)

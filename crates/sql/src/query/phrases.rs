@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 use rowlift_query::{DAY, UNIX_EPOCH};
 
 use super::compile::Values;
-use super::functions;
+use super::{functions, keys};
 use crate::dialect::Dialect::{self, MySql, Postgres};
 
 #[derive(Debug, Clone, Copy)]
@@ -48,7 +48,7 @@ impl Phrases {
                 "NULLIF(CAST(REPLACE(REPLACE(REPLACE(LOWER(CONVERT({column} USING utf8mb4) COLLATE utf8mb4_unicode_520_ci), \
                  'ς', 'σ'), '\u{b5}', '\u{3bc}'), 'ſ', 's') AS BINARY), '')"
             ),
-            _ => functions::key(rowlift_query::Class::Text, column),
+            _ => keys::key(rowlift_query::Class::Text, column),
         }
     }
 
