@@ -148,6 +148,11 @@ impl App {
         .await
     }
 
+    /// A write goes on after its caller has hung up.
+    pub(crate) async fn writers_ended(&self) {
+        _ = self.writers.acquire_many(WRITERS as u32).await;
+    }
+
     /// Whether the server has been told to stop, so that no new work should begin.
     pub fn is_stopping(&self) -> bool {
         *self.stopping.borrow()
@@ -170,7 +175,7 @@ impl App {
     }
 }
 
-/// The server does not exit before such work has ended.
+/// A server that is stopping waits for such work, as long as it waits for anything.
 pub(crate) async fn off_thread<T: Send + 'static>(
     work: impl FnOnce() -> ApiResult<T> + Send + 'static,
 ) -> ApiResult<T> {

@@ -5,7 +5,7 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::Router;
 use axum::extract::{ConnectInfo, Request};
@@ -31,7 +31,7 @@ use crate::{App, limits, observe, routes};
 
 /// How long work may go on after a signal.
 const GRACE: Duration = Duration::from_secs(20);
-/// How long cancelled requests then have to tell their callers so.
+/// How long cancelled work then has to roll back and tell its callers so.
 const FAREWELL: Duration = Duration::from_secs(5);
 
 pub struct Options {
@@ -72,9 +72,11 @@ pub fn serve(
         tracing::error!(error = error.message, "the cluster's schedules were not brought up to date");
     }
     let failed = |error| Error::system(format!("cannot listen on {address}: {error}"));
-    // Dropping the runtime waits for blocking work, which by then is rolling back.
     let runtime = tokio::runtime::Runtime::new().map_err(failed)?;
-    runtime.block_on(run(&app, address, tls, ready)).map_err(failed)
+    let exit_at = runtime.block_on(run(&app, address, tls, ready)).map_err(failed)?;
+    // A script may not heed the cancellation for minutes. To leave it is as safe as a kill: the next run recovers.
+    runtime.shutdown_timeout(exit_at.saturating_duration_since(Instant::now()));
+    Ok(())
 }
 
 fn address(Options { listen, tls, plain_http, .. }: &Options) -> Result<SocketAddr> {
@@ -105,12 +107,13 @@ fn acceptor(Tls { certificate, key }: &Tls) -> Result<TlsAcceptor> {
     Ok(Arc::new(config).into())
 }
 
+/// Gives the time until which blocking work may still be waited for.
 async fn run(
     app: &App,
     address: SocketAddr,
     tls: Option<TlsAcceptor>,
     ready: impl FnOnce(&str),
-) -> io::Result<()> {
+) -> io::Result<Instant> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut told_to_stop = async || {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
@@ -127,7 +130,11 @@ async fn run(
     }
     tracing::info!("stopping");
     app.stop();
-    let mut finished = pin!(async { tokio::join!(connections.shutdown(), app.runs.ended()) });
+    let mut exit_at = Instant::now() + GRACE + FAREWELL;
+    let mut finished = pin!(async {
+        tokio::join!(connections.shutdown(), app.runs.ended());
+        app.writers_ended().await;
+    });
     let has_finished = tokio::select! {
         _ = &mut finished => true,
         () = sleep(GRACE) => false,
@@ -136,9 +143,10 @@ async fn run(
     app.cancel();
     if !has_finished {
         tracing::warn!("rolling back the work that has not finished");
+        exit_at = Instant::now() + FAREWELL;
         _ = timeout(FAREWELL, finished).await;
     }
-    Ok(())
+    Ok(exit_at)
 }
 
 async fn accept(app: &App, listener: TcpListener, tls: Option<TlsAcceptor>, connections: &GracefulShutdown) {

@@ -84,6 +84,11 @@ impl Served {
         self.request("POST", path).json(body).reply()
     }
 
+    pub fn resident_kib(&self) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        status.split_once("VmRSS:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
+    }
+
     /// Sends SIGTERM.
     pub fn signal(&self) {
         assert!(Command::new("kill").arg(self.child.id().to_string()).status().unwrap().success());

@@ -1,4 +1,6 @@
 use super::{people, place};
+use crate::served::Ask;
+use crate::support::wait_until;
 
 #[test]
 fn a_syntax_error_shows_in_check_at_its_line() {
@@ -53,4 +55,19 @@ fn a_name_that_is_not_there_fails_its_row_by_that_name() {
         "did you mean `name`",
         "`nmae` is neither a field of `person`",
     ]);
+}
+
+#[test]
+fn a_second_signal_ends_a_server_whose_script_heeds_nothing() {
+    // The search takes days, and is one step to the engine.
+    let script = "'a'.repeat(2e8).indexOf('a'.repeat(1e6) + 'b');";
+    let folder = people("code\na\n", &format!("scripts:\n  on_before: |\n    {script}"));
+    let served = folder.serve();
+    served.request("POST", "/api/rowlift/flows/people/run").reply().is(202);
+    // The long string shows that the script has begun.
+    wait_until(|| served.resident_kib() > 200_000);
+    served.signal();
+    wait_until(|| folder.read("serve.log").contains("stopping"));
+    assert_eq!(served.stop(), Some(0));
+    assert!(folder.table("person", "code").is_empty());
 }
