@@ -112,13 +112,14 @@ impl<'a> Compiler<'a> {
             order.push(self.column(&mut scope, &identity));
         }
         let order = if order.is_empty() { String::new() } else { format!(" ORDER BY {}", order.join(", ")) };
+        let select = format!("SELECT {} FROM {} WHERE {filter}{order}", columns.join(", "), scope.from);
+        // Under any limit, SQLite sorts by filling a tree, which for many records is far slower.
+        if selection.limit.is_none() && selection.offset == 0 {
+            return Ok(select);
+        }
         let [limit, offset] = [selection.limit.unwrap_or(u64::MAX), selection.offset]
             .map(|number| self.values.mark(Kind::Integer, number.min(i64::MAX as u64 / 2).to_string()));
-        Ok(format!(
-            "SELECT {} FROM {} WHERE {filter}{order} LIMIT {limit} OFFSET {offset}",
-            columns.join(", "),
-            scope.from
-        ))
+        Ok(format!("{select} LIMIT {limit} OFFSET {offset}"))
     }
 
     pub fn aggregate(&mut self, selection: &Selection, aggregation: &Aggregation) -> Result<String> {
